@@ -1,0 +1,1 @@
+"""The outside systems of ocostream: files, Kafka, Prometheus, reports and the command line."""

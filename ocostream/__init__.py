@@ -1,0 +1,1 @@
+"""Online learning for streaming pipelines, with nothing to tune."""
