@@ -1,0 +1,56 @@
+"""Checkpoints on disk. A reader sees the old file or the new one, never a mixture."""
+
+from __future__ import annotations
+
+import glob
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ocostream.checkpoint.codec import HEADER_SIZE, check_header, decode, encode
+from ocostream.errors import CheckpointError
+
+if TYPE_CHECKING:
+    from ocostream.core.state import State
+
+
+def write(path: str | os.PathLike[str], state: State) -> None:
+    """Replace `path` with a checkpoint of `state`. A kill or a full disk leaves it as it was."""
+    target = Path(path).resolve()
+    data = encode(state)
+    for abandoned in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 16}.partial"):
+        abandoned.unlink(missing_ok=True)
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(8)}.partial")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    _sync_folder(target.parent)
+
+
+def read(path: str | os.PathLike[str]) -> State:
+    """Return the state in the checkpoint at `path`, which is never modified."""
+    with Path(path).open("rb") as file:
+        try:
+            # A large file of another kind is refused without being read.
+            check_header(file.read(HEADER_SIZE), os.fstat(file.fileno()).st_size)
+            file.seek(0)
+            return decode(file.read())
+        except CheckpointError as error:
+            raise CheckpointError(f"{path}: {error}") from error
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows cannot open a folder."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

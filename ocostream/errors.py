@@ -1,0 +1,11 @@
+"""The faults that a user can mend, as distinct from bugs."""
+
+__all__ = ["CheckpointError", "InputError"]
+
+
+class InputError(ValueError):
+    """A fault in the user's settings or data. The message is one line and says what to do."""
+
+
+class CheckpointError(InputError):
+    """Stored state that cannot be used: truncated, altered, too new, or from another job."""

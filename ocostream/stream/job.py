@@ -1,0 +1,195 @@
+"""What to learn from a stream: the model, the columns' roles, and how labels arrive."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from ocostream.errors import InputError
+
+if TYPE_CHECKING:
+    from ocostream.estimators import Estimator
+
+MAX_KEYS = 100_000
+MAX_PENDING = 1_000_000
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*")
+_LONGEST_WAIT = 100 * 365 * 86_400
+_LINEAR_SETTINGS = {"standardize", "fit_intercept", "max_features"}
+_KINDS = {
+    "logistic": ("ParameterFreeClassifier", _LINEAR_SETTINGS),
+    "hinge": ("HingeClassifier", _LINEAR_SETTINGS | {"radius"}),
+    "regression": ("ParameterFreeRegressor", _LINEAR_SETTINGS | {"loss", "quantile"}),
+    "experts": ("ExpertAggregator", {"loss", "quantile"}),
+}
+
+
+class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A section of the config file, which is also how Python code says the same thing."""
+
+
+class Model(_Section, frozen=True):
+    """Which estimator to run. A setting left at None takes the estimator's default."""
+
+    kind: Literal["logistic", "hinge", "regression", "experts"] = "logistic"
+    loss: Literal["squared", "absolute", "quantile", "log"] | None = None
+    quantile: float | None = None
+    radius: float | None = None
+    standardize: bool | None = None
+    fit_intercept: bool | None = None
+    max_features: int | None = None
+    max_keys: int = MAX_KEYS
+
+    def __post_init__(self) -> None:
+        if self.kind not in _KINDS:
+            raise InputError(f"the model's kind is one of {', '.join(_KINDS)}, not {self.kind!r}")
+        if foreign := self.settings.keys() - _KINDS[self.kind][1]:
+            raise InputError(f"a {self.kind} model has no setting `{min(foreign)}`")
+        if self.max_keys < 1:
+            raise InputError("`max_keys` must be at least 1")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The estimator's arguments that were given."""
+        given = msgspec.structs.asdict(self)
+        del given["kind"], given["max_keys"]
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def class_name(self) -> str:
+        return _KINDS[self.kind][0]
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind in ("logistic", "hinge")
+
+    def build(self) -> Estimator:
+        """Return an untrained estimator."""
+        from ocostream import estimators
+
+        try:
+            estimator: Estimator = getattr(estimators, self.class_name)(**self.settings)
+        except ValueError as error:
+            raise InputError(f"[model]: {error}") from error
+        return estimator
+
+
+class Columns(_Section, frozen=True):
+    """The columns that have a role. Every other column is a feature."""
+
+    target: str
+    positive: str | bool | int | float | None = None
+    negative: str | bool | int | float | None = None
+    id: str | None = None
+    time: str | None = None
+    key: str | None = None
+    weight: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.negative is not None and self.positive is None:
+            raise InputError("`negative` needs `positive` beside it")
+        for role in ("id", "time", "key", "weight"):
+            if getattr(self, role) == self.target:
+                raise InputError(f"column {self.target!r} cannot be both `target` and `{role}`")
+
+
+class Labels(_Section, frozen=True):
+    """How to treat labels that arrive after their events.
+
+    `wait` is a duration such as "24h" or "1h 30m". A bare number means seconds where events have
+    a time column, and a count of events where they have none.
+    """
+
+    time: str | None = None
+    wait: str | int | float = "24h"
+    on_timeout: str | bool | int | float = "drop"
+    hold_back: bool = False
+    max_pending: int = MAX_PENDING
+
+    def __post_init__(self) -> None:
+        if not 0 < self.wait_length <= _LONGEST_WAIT:
+            raise InputError(f"`wait` must be above zero and at most 100 years, not {self.wait!r}")
+        if self.max_pending < 1:
+            raise InputError("`max_pending` must be at least 1")
+
+    @property
+    def wait_length(self) -> float:
+        """`wait` in seconds, or in events where there is no time."""
+        if not isinstance(self.wait, str):
+            return self.wait
+        text = self.wait.strip().lower()
+        if _DURATION_PART.sub("", text):
+            raise InputError(
+                f'`wait` is a duration such as "90s", "15m", "24h" or "7d", not {self.wait!r}'
+            )
+        return sum(float(count) * _SECONDS[unit] for count, unit in _DURATION_PART.findall(text))
+
+
+class Job(_Section, frozen=True, kw_only=True):
+    """Everything that decides what a stream's predictions are, and how they are judged."""
+
+    columns: Columns
+    model: Model = Model()
+    labels: Labels | None = None
+    name: str = "model"
+    window: int = 1024
+    baselines: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.window < 1:
+            raise InputError("`window` must be at least 1")
+        if self.columns.positive is not None and not self.has_classes:
+            raise InputError(f"`positive` names a class, and a {self.model.kind} model has none")
+        if self.labels and self.columns.id is None:
+            raise InputError("[labels] needs `id` under [columns], to match labels to events")
+        if self.labels and self.labels.time and self.columns.time is None:
+            raise InputError("`time` under [labels] needs the events' `time` under [columns]")
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the target is one of two classes, and not a quantity."""
+        return self.model.classifies or self.model.loss == "log"
+
+    @property
+    def counts_events(self) -> bool:
+        """Whether `wait` is a number of events, and not a length of time."""
+        return bool(self.labels and not self.columns.time and not isinstance(self.labels.wait, str))
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        """The columns of a label message."""
+        columns = self.columns
+        names = (columns.id, columns.key, columns.target, self.labels and self.labels.time)
+        return tuple(dict.fromkeys(name for name in names if name))
+
+    @property
+    def non_features(self) -> frozenset[str]:
+        """The columns that the model never sees."""
+        columns = self.columns
+        names = (*self.label_columns, columns.time, columns.weight, *columns.ignore)
+        return frozenset(name for name in (*names, *self.baselines) if name)
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that stored state depends on. The others may change between runs."""
+        model = {"kind": self.model.kind, **self.model.settings}
+        columns = msgspec.structs.asdict(self.columns)
+        columns.update(ignore=sorted(columns["ignore"]), categorical=sorted(columns["categorical"]))
+        settings = {
+            **{f"model.{name}": value for name, value in model.items()},
+            **{f"columns.{name}": value for name, value in columns.items()},
+            "labels": self.labels and ("by count" if self.counts_events else "by time"),
+            "monitor.window": self.window,
+            "monitor.baselines": list(self.baselines),
+        }
+        # Unset settings are left out, so that a later release can add one.
+        return {name: value for name, value in settings.items() if value not in (None, [])}
+
+    def fingerprint(self) -> str:
+        """A short hash of `identity()`."""
+        return hashlib.sha256(msgspec.json.encode(self.identity(), order="sorted")).hexdigest()[:16]

@@ -1,0 +1,78 @@
+"""What a task gives back: the outcome of one batch, and its status so far."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    from numpy.typing import NDArray
+
+    from ocostream.meter import Reading
+
+
+class Reject(NamedTuple):
+    """A row that was skipped. `reason` is one of a few fixed words; `detail` is for people."""
+
+    row: int
+    column: str | None
+    reason: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one batch."""
+
+    predictions: pa.RecordBatch
+    """One row for each accepted event, in order: `id`, `key`, `prediction`, `probability`."""
+    rows: NDArray[np.int64]
+    """For each prediction, the row of the batch that it answers."""
+    rejects: Sequence[Reject]
+    """In order of `row`, which is a row of the batch."""
+    examples: int
+    """How many examples were learnt, from this batch or from earlier ones."""
+    label_delays: NDArray[np.float64]
+    """For each label that found its event, the seconds (or events) between the two."""
+
+
+@dataclass(frozen=True)
+class JoinStatus:
+    """The label join since the task began."""
+
+    pending: int
+    """Events that wait for a label, or are held back with one."""
+    occupied: int
+    """Events whose `wait` is not over, learnt or not. This is what `capacity` caps."""
+    capacity: int
+    mean_delay: float | None
+    """Seconds (or events) from an event to its label."""
+    counts: Mapping[str, int]
+    """How often each rule applied: `matched`, `timed_out`, `evicted`, `duplicate_id`,
+    `duplicate_label`, `early_label`, `late_label`, `unmatched_label`."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """A task since it began, restarts included."""
+
+    consumed: int
+    """Rows given to the task: events, labels and rejects. A file resumes after this many."""
+    predictions: int
+    examples: int
+    inherited: int
+    """Examples that the models had learnt before a warm start."""
+    rejected: Mapping[str, int]
+    """Rows by reason, with those that the source could not read."""
+    models: int
+    reading: Reading
+    join: JoinStatus | None
+    expert_weights: Mapping[str, float]
+    """Empty unless the task runs a single aggregator."""
+
+    @property
+    def pending(self) -> int:
+        return self.join.pending if self.join else 0
