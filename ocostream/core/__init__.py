@@ -1,0 +1,1 @@
+"""Protocols, rows, losses and the compiler: what every algorithm is written against."""

@@ -1,0 +1,118 @@
+"""A round's convex loss, as a function of the margin <w, x>, and what a learner is told of it.
+
+All losses are one type with a `kind`, so that one compiled loop serves every estimator.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from ocostream.core.jit import compiled, inlined
+
+LossName = Literal["logistic", "hinge", "squared", "absolute", "quantile", "log"]
+
+LINEAR, LOGISTIC, HINGE, SQUARED, ABSOLUTE, QUANTILE, LOG = range(7)
+KINDS: dict[LossName, int] = {
+    "logistic": LOGISTIC,
+    "hinge": HINGE,
+    "squared": SQUARED,
+    "absolute": ABSOLUTE,
+    "quantile": QUANTILE,
+    "log": LOG,
+}
+
+# The log loss takes a probability no nearer than this to 0 or 1.
+LEAST_PROBABILITY = 1e-15
+
+
+@inlined
+def sigmoid(margin: float) -> float:
+    return 1.0 / (1.0 + math.exp(min(-margin, 700.0)))
+
+
+@compiled
+class Loss(NamedTuple):
+    """`weight` times the loss of a margin against `label`, which is 0 or 1 for a class.
+
+    The linear loss is `label * margin`; the log loss takes a probability as its margin.
+    """
+
+    kind: int
+    label: float
+    weight: float
+    quantile: float
+
+    def value(self, margin: float) -> float:
+        residual = margin - self.label
+        if self.kind == LOGISTIC:
+            paid = max(margin, 0.0) - self.label * margin + math.log1p(math.exp(-abs(margin)))
+        elif self.kind == HINGE:
+            paid = max(0.0, 1.0 - (2.0 * self.label - 1.0) * margin)
+        elif self.kind == SQUARED:
+            paid = residual * residual
+        elif self.kind == ABSOLUTE:
+            paid = abs(residual)
+        elif self.kind == QUANTILE:
+            paid = max((1.0 - self.quantile) * residual, -self.quantile * residual)
+        elif self.kind == LOG:
+            p = min(max(margin, LEAST_PROBABILITY), 1.0 - LEAST_PROBABILITY)
+            paid = -self.label * math.log(p) - (1.0 - self.label) * math.log1p(-p)
+        else:
+            paid = self.label * margin
+        return self.weight * paid
+
+    def at(self, margin: float) -> Feedback:
+        residual = margin - self.label
+        curvature = 0.0
+        if self.kind == LOGISTIC:
+            p = sigmoid(margin)
+            slope, curvature = p - self.label, p * (1.0 - p)
+        elif self.kind == HINGE:
+            sign = 2.0 * self.label - 1.0
+            slope = -sign if sign * margin < 1.0 else 0.0
+        elif self.kind == SQUARED:
+            slope, curvature = 2.0 * residual, 2.0
+        elif self.kind == ABSOLUTE:
+            slope = 1.0 * (residual > 0.0) - 1.0 * (residual < 0.0)
+        elif self.kind == QUANTILE:
+            slope = (1.0 - self.quantile) * (residual > 0.0) - self.quantile * (residual < 0.0)
+        elif self.kind == LOG:
+            p = min(max(margin, LEAST_PROBABILITY), 1.0 - LEAST_PROBABILITY)
+            slope = (p - self.label) / (p * (1.0 - p))
+        else:
+            slope = self.label
+        return Feedback(self.weight * slope, self.weight * curvature, margin, self)
+
+
+@compiled
+class Feedback(NamedTuple):
+    """The round's loss, seen from the margin that was played.
+
+    The subgradient is `slope * x`, which is all that a first-order learner needs. A second-order
+    one also takes the `curvature`, and one that follows the leader takes the `loss` itself.
+    """
+
+    slope: float
+    curvature: float
+    margin: float
+    loss: Loss
+
+
+@inlined
+def linear(slope: float) -> Feedback:
+    """Return the feedback of the loss `slope * <w, x>`, as a reduction tells its base."""
+    return Feedback(slope, 0.0, 0.0, Loss(LINEAR, slope, 1.0, 0.0))
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a model minimises, and over which models: all that is needed to judge it."""
+
+    loss: LossName
+    quantile: float = 0.5
+    radius: float | None = None
+    experts: bool = False
+    fit_intercept: bool = True
+    standardize: bool = True

@@ -1,0 +1,30 @@
+"""What a learner is. Reductions and estimators rely on nothing else."""
+
+from typing import Protocol
+
+from ocostream.core.losses import Feedback
+from ocostream.core.rows import Row
+
+
+class Learner(Protocol):
+    """Holds a point w and plays one round at a time: `dot`, then `update` on the same row.
+
+    `dot` may be called any number of times, and changes nothing but fields named `scratch_*`.
+    A zero subgradient counts as no round for a first-order learner.
+    """
+
+    def dot(self, x: Row) -> float:
+        """Return the margin <w, x>."""
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        """Learn from the round's loss, whose subgradient is `feedback.slope * x`."""
+
+
+class Bettors(Protocol):
+    """Independent one-dimensional learners that follow one rule."""
+
+    def bet(self, i: int) -> float:
+        """Return the point that learner `i` plays."""
+
+    def settle(self, i: int, gradient: float) -> None:
+        """Tell learner `i` its gradient, which is not zero."""

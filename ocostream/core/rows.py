@@ -1,0 +1,37 @@
+"""One example's features, as a learner sees them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import compiled
+
+
+@compiled
+class Row(NamedTuple):
+    """A vector, as the values at distinct slots. It may list zeros, which change nothing."""
+
+    slots: Ints
+    values: Floats
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def entry(self, k: int) -> tuple[int, float]:
+        return self.slots[k], self.values[k]
+
+    def squared_norm(self) -> float:
+        total = 0.0
+        for k in range(len(self.values)):
+            total += self.values[k] ** 2
+        return total
+
+
+def dense_row(values: ArrayLike) -> Row:
+    """Return the row that lists every slot."""
+    vector = np.array(values, np.float64, ndmin=1)
+    return Row(np.arange(len(vector)), vector)

@@ -1,0 +1,1 @@
+"""Online learners, one algorithm a file. Users start them through `ocostream.recipes`."""

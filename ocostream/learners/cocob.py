@@ -1,0 +1,41 @@
+"""COCOB: coin betting that needs no bound on the gradients (Orabona and Tommasi, 2017)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ocostream.core.arrays import Records, records
+from ocostream.core.jit import compiled
+
+# Reward is counted in largest gradients, and stops here so that it cannot overflow.
+_MOST_REWARD = 1e60
+
+
+@compiled
+class COCOBBettors(NamedTuple):
+    """Bets the fraction θ/(G + L) of the wealth ε + R/L.
+
+    θ is minus the sum of the gradients, G the sum of their sizes, L the largest size, and R the
+    reward so far, which is never let fall below zero.
+    """
+
+    epsilon: float
+    accounts: Records
+
+    def bet(self, i: int) -> float:
+        return float(self.accounts[i].bet)
+
+    def settle(self, i: int, gradient: float) -> None:
+        account = self.accounts[i]
+        largest = max(account.largest, abs(gradient))
+        reward = min(max(account.reward - gradient * account.bet, 0.0), _MOST_REWARD * largest)
+        coin_sum = account.coin_sum - gradient
+        size_sum = account.size_sum + abs(gradient)
+        account.bet = coin_sum / (size_sum + largest) * (self.epsilon + reward / largest)
+        account.largest, account.reward = largest, reward
+        account.coin_sum, account.size_sum = coin_sum, size_sum
+
+
+def cocob_bettors(count: int, epsilon: float) -> COCOBBettors:
+    accounts = records(count, bet=0.0, coin_sum=0.0, size_sum=0.0, largest=0.0, reward=0.0)
+    return COCOBBettors(float(epsilon), accounts)

@@ -1,0 +1,1 @@
+"""Learners made of other learners, which they use as black boxes."""
