@@ -1,0 +1,95 @@
+"""Rows given as Arrow columns. Each type means what its Python values mean in a dict."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.features.dicts import in_order
+from ocostream.features.keys import Category, category_keys, column_key
+from ocostream.features.raw import Encoded, matrix_rows
+
+_TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_ROWS_IN_CACHE = 1024
+
+
+def encode_columns(columns: Mapping[Any, Any], count: int) -> Encoded:
+    """Encode Arrow arrays, chunked or not, of `count` rows each."""
+    names = in_order(columns)
+    arrays = [_plain(columns[name]) for name in names]
+    values = _side_by_side([_values(n, a) for n, a in zip(names, arrays, strict=True)], count)
+    keys = np.array([column_key(name) for name in names], np.int64)
+    texts = {j: array for j, array in enumerate(arrays) if _is_text(array.type)}
+    if texts:
+        keys = np.tile(keys, (count, 1))
+        for j, array in texts.items():
+            keys[:, j] = _text_keys(column_key(names[j]), array)
+
+    def names_at(positions: Ints) -> list[Hashable]:
+        cells = (divmod(position, len(names)) for position in positions.tolist())
+        return [
+            Category(names[j], texts[j][t].as_py()) if j in texts else names[j] for t, j in cells
+        ]
+
+    return Encoded(matrix_rows(keys, values), names_at)
+
+
+def _plain(column: Any) -> Any:
+    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_dictionary(array.type):
+        return _plain(array.dictionary).take(array.indices)
+    return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _text_keys(column: int, array: Any) -> Ints:
+    _, offsets, utf8 = array.buffers()
+    width = np.int32 if pa.types.is_string(array.type) else np.int64
+    bounds = np.frombuffer(offsets or bytes(8), width)[array.offset :][: len(array) + 1]
+    return category_keys(column, bounds.astype(np.int64), np.frombuffer(utf8 or b"", np.uint8))
+
+
+def _values(name: Hashable, array: Any) -> Floats:
+    kind = array.type
+    if array.null_count == len(array):
+        return np.full(len(array), np.nan)
+    values = np.ones(len(array)) if _is_text(kind) else _numbers(name, array)
+    if array.null_count:
+        bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+        values = np.where(bits[array.offset :][: len(array)], values, np.nan)
+    return values
+
+
+def _numbers(name: Hashable, array: Any) -> Floats:
+    kind = array.type
+    if pa.types.is_date32(kind):
+        return _buffer(array, np.int32) * 86400.0
+    if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
+        ticks = _buffer(array, np.int32 if kind.bit_width == 32 else np.int64)
+        return ticks / _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
+    if pa.types.is_decimal(kind):
+        array = array.cast(pa.string())  # a direct cast can miss the nearest float
+    elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        raise ValueError(f"feature {name!r} has the type {kind}: give numbers, text or times")
+    return _buffer(array if kind == pa.float64() else array.cast(pa.float64(), safe=False), float)
+
+
+def _buffer(array: Any, dtype: Any) -> NDArray[Any]:
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def _side_by_side(columns: list[Floats], count: int) -> Floats:
+    matrix = np.empty((count, len(columns)))
+    for start in range(0, count, _ROWS_IN_CACHE):
+        block = slice(start, start + _ROWS_IN_CACHE)
+        for j, column in enumerate(columns):
+            matrix[block, j] = column[block]
+    return matrix

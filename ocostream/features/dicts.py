@@ -1,0 +1,89 @@
+"""Rows given as dicts of Python values."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ocostream.features.keys import Category, category_key, column_key
+from ocostream.features.raw import Encoded, RawRows, starts_of
+
+Features = Mapping[Any, Any]
+
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+def in_order(names: Iterable[Any]) -> list[Hashable]:
+    """Sort names, so that the order in which columns come changes no model."""
+    names = list(names)
+    if set(map(type, names)) <= {str}:
+        return sorted(names)
+    return sorted(
+        names, key=lambda n: (0, int(n), "") if isinstance(n, Integral) else (1, 0, str(n))
+    )
+
+
+def as_number(column: Hashable, value: Any) -> float:
+    """Return the number that a value other than text stands for; NaN where it is missing."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return math.nan
+    if isinstance(value, np.datetime64):
+        value = value - np.datetime64(0, "s")
+    elif isinstance(value, dt.datetime):
+        value = value.replace(tzinfo=value.tzinfo or dt.UTC) - _EPOCH
+    elif isinstance(value, dt.date):
+        value = value - _EPOCH.date()
+    elif isinstance(value, dt.time):
+        value = dt.datetime.combine(_EPOCH, value, dt.UTC) - _EPOCH
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    try:
+        return float(value.__float__())
+    except OverflowError:
+        return math.nan
+    except (AttributeError, TypeError):
+        raise ValueError(
+            f"feature {column!r} holds a {type(value).__name__}: "
+            "give a number, a boolean, a string, a time or None"
+        ) from None
+
+
+def encode_dict(x: Features, columns: Iterable[Hashable]) -> tuple[list[int], list[float]]:
+    """Return the keys and values of one row, in the order of `columns`."""
+    keys, values = [], []
+    for column in columns:
+        key, value = column_key(column), x[column]
+        if isinstance(value, str):
+            key, value = category_key(key, value), 1.0
+        elif type(value) is not float:
+            value = as_number(column, value)
+        keys.append(key)
+        values.append(value)
+    return keys, values
+
+
+def names_of(x: Features, columns: Iterable[Hashable]) -> list[Hashable]:
+    """Return the name of each feature of one row, in the order of `columns`."""
+    return [Category(c, str(x[c])) if isinstance(x[c], str) else c for c in columns]
+
+
+def encode_dicts(rows: Sequence[Features]) -> Encoded:
+    keys: list[int] = []
+    values: list[float] = []
+    names: list[Hashable] = []
+    for x in rows:
+        columns = in_order(x)
+        row_keys, row_values = encode_dict(x, columns)
+        keys += row_keys
+        values += row_values
+        names += names_of(x, columns)
+    starts = starts_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    raw = RawRows(starts, np.array(keys, np.int64), np.array(values, np.float64))
+    return Encoded(raw, lambda positions: [names[position] for position in positions])

@@ -1,0 +1,132 @@
+"""The names behind keys. Models learn from keys alone; names are for people."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ocostream.core.arrays import Ints
+from ocostream.core.jit import inlined, kernel
+from ocostream.core.state import State
+from ocostream.core.table import ABSENT, KeyTable, key_table, table_of
+from ocostream.features.keys import Category
+from ocostream.features.raw import Encoded, RawRows
+
+
+class Lexicon:
+    """Remembers the first `limit` names it meets, in order."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._table = key_table(min(limit, 16))
+        self._names: list[Hashable] = []
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def note(self, encoded: Encoded) -> None:
+        """Remember the names of the keys that are new in these rows."""
+        row = 0
+        while row < encoded.rows.n_rows() and len(self) < self.limit:
+            self._reserve(1)
+            positions = np.empty(min(self._table.room(), len(encoded.rows.values)), np.int64)
+            row, found = _add_keys(self._table, encoded.rows, row, positions)
+            self._names += encoded.names_at(positions[:found])
+
+    def name(self, key: int) -> str:
+        """Return a feature's name as text: `column` or `column=category`."""
+        return str(self.names([key])[0])
+
+    def names(self, keys: Iterable[int]) -> list[Hashable]:
+        """Return a distinct name for each key, with quotes only where two would read the same."""
+        found = [self._lookup(int(key)) for key in keys]
+        plain = [f"{n.column}={n.value}" if isinstance(n, Category) else n for n in found]
+        uses = Counter(plain)
+        return [
+            f"{name.column!r}={name.value!r}"
+            if isinstance(name, Category) and uses[text] > 1
+            else text
+            for name, text in zip(found, plain, strict=True)
+        ]
+
+    def state(self, start: int = 0, stop: int | None = None) -> State:
+        """Return the entries from `start` to `stop`, or all of them."""
+        names = self._names[start:stop]
+        return {
+            "limit": self.limit,
+            "keys": self._table.keys[start : start + len(names)].copy(),
+            "columns": [_storable(n.column if isinstance(n, Category) else n) for n in names],
+            "categories": [n.value if isinstance(n, Category) else None for n in names],
+        }
+
+    def extend(self, state: State) -> None:
+        """Append the entries of a state, which must follow on from those held."""
+        names = [
+            _hashable(column) if value is None else Category(_hashable(column), value)
+            for column, value in zip(state["columns"], state["categories"], strict=True)
+        ]
+        if len(names) != len(state["keys"]):
+            raise ValueError("the stored names and keys differ in number")
+        self._reserve(len(names))
+        keys = np.require(state["keys"], np.int64, "CW")
+        row = RawRows(np.array([0, len(names)]), keys, np.ones(len(names)))
+        self.note(Encoded(row, lambda positions: [names[position] for position in positions]))
+
+    @classmethod
+    def from_state(cls, state: State) -> Lexicon:
+        lexicon = cls(state["limit"])
+        lexicon.extend(state)
+        return lexicon
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_state, (self.state(),)
+
+    def _lookup(self, key: int) -> Hashable:
+        position = self._table.find(key)
+        return f"#{key % (1 << 64):016x}" if position == ABSENT else self._names[position]
+
+    def _reserve(self, count: int) -> None:
+        if self._table.room() < count:
+            capacity = min(self.limit, max(2 * len(self), len(self) + count))
+            self._table = table_of(self._table.keys[: len(self)], capacity)
+
+
+@kernel
+def _add_keys(table: KeyTable, rows: RawRows, first_row: int, positions: Ints) -> tuple[int, int]:
+    """Add new keys until the table is full. Return the row reached and how many were added."""
+    found = 0
+    for t in range(first_row, rows.n_rows()):
+        keys, values = rows.row(t)
+        for k in range(len(keys)):
+            if math.isfinite(values[k]) and table.find(keys[k]) == ABSENT:
+                if table.room() == 0:
+                    return t, found
+                table.add(keys[k])
+                positions[found] = rows.starts[t] + k
+                found += 1
+        if rows.shared_keys and _holds_all(table, keys):
+            break
+    return rows.n_rows(), found
+
+
+@inlined
+def _holds_all(table: KeyTable, keys: Ints) -> bool:
+    held = 0
+    for key in keys:
+        held += table.find(key) != ABSENT
+    return held == len(keys)
+
+
+def _storable(name: Hashable) -> Any:
+    if isinstance(name, tuple):
+        return [_storable(part) for part in name]
+    return int(name) if isinstance(name, Integral) else str(name)
+
+
+def _hashable(stored: Any) -> Hashable:
+    return tuple(map(_hashable, stored)) if isinstance(stored, list) else stored

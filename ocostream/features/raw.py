@@ -1,0 +1,82 @@
+"""Rows of (key, raw value), which belong to no model yet."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import compiled
+
+
+@compiled
+class RawRow(NamedTuple):
+    """A value that is not finite is missing. A category's value is 1."""
+
+    keys: Ints
+    values: Floats
+
+
+@compiled
+class RawRows(NamedTuple):
+    """Compressed sparse rows. With `shared_keys`, `keys` holds one row's, which serve for all."""
+
+    starts: Ints
+    keys: Ints
+    values: Floats
+    shared_keys: bool = False
+
+    def n_rows(self) -> int:
+        return len(self.starts) - 1
+
+    def row(self, t: int) -> RawRow:
+        start, stop = self.starts[t], self.starts[t + 1]
+        first_key = 0 if self.shared_keys else start
+        return RawRow(self.keys[first_key : first_key + stop - start], self.values[start:stop])
+
+
+class Encoded(NamedTuple):
+    """Rows, and the means to name the features at given positions of `rows.values`."""
+
+    rows: RawRows
+    names_at: Callable[[Ints], list[Hashable]]
+
+
+def matrix_rows(keys: Ints, values: Floats) -> RawRows:
+    """Return the rows of a matrix, given a key for each column or for each cell."""
+    count, width = values.shape
+    flat = np.require(values, np.float64, "CW").reshape(-1)
+    return RawRows(np.arange(count + 1) * width, keys.reshape(-1), flat, keys.ndim == 1)
+
+
+def take_rows(rows: RawRows, indices: Ints) -> RawRows:
+    """Return a copy of the rows at `indices`."""
+    if rows.shared_keys:
+        matrix = rows.values.reshape(rows.n_rows(), len(rows.keys))
+        return matrix_rows(rows.keys, matrix[indices])
+    sizes = rows.starts[1:][indices] - rows.starts[indices]
+    starts = starts_of(sizes)
+    positions = np.repeat(rows.starts[indices] - starts[:-1], sizes) + np.arange(starts[-1])
+    return RawRows(starts, rows.keys[positions], rows.values[positions])
+
+
+def concat_rows(parts: Sequence[RawRows]) -> RawRows:
+    """Return the rows of one or more parts in turn, with a key for every value."""
+    spans = [slice(part.starts[0], part.starts[-1]) for part in parts]
+    keys = [
+        np.tile(part.keys, part.n_rows()) if part.shared_keys else part.keys[span]
+        for part, span in zip(parts, spans, strict=True)
+    ]
+    return RawRows(
+        starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+        np.concatenate(keys),
+        np.concatenate([part.values[span] for part, span in zip(parts, spans, strict=True)]),
+    )
+
+
+def starts_of(sizes: Ints) -> Ints:
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
