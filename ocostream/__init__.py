@@ -1,1 +1,43 @@
 """Online learning for streaming pipelines, with nothing to tune."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ocostream import recipes
+    from ocostream.checkpoint import load, save
+    from ocostream.estimators import (
+        ExpertAggregator,
+        HingeClassifier,
+        ParameterFreeClassifier,
+        ParameterFreeRegressor,
+    )
+    from ocostream.meter import RegretMeter
+
+__all__ = [
+    "ExpertAggregator",
+    "HingeClassifier",
+    "ParameterFreeClassifier",
+    "ParameterFreeRegressor",
+    "RegretMeter",
+    "load",
+    "recipes",
+    "save",
+]
+
+_ROOMS = {"RegretMeter": "meter", "load": "checkpoint", "save": "checkpoint"}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that the command line starts without numba or river.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "recipes":
+        return importlib.import_module(f"{__name__}.recipes")
+    room = importlib.import_module(f"{__name__}.{_ROOMS.get(name, 'estimators')}")
+    globals()[name] = getattr(room, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -15,11 +15,11 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload, overload_method, register_jitable
 
 from ocostream.core.cache import announce_compiles, compile_cached
 
-__all__ = ["Kernel", "announce_compiles", "compiled", "inlined", "kernel"]
+__all__ = ["Kernel", "announce_compiles", "compiled", "inlined", "kernel", "optional"]
 
 Class = TypeVar("Class", bound=type)
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +51,22 @@ def compiled(cls: Class) -> Class:
 def inlined(function: Function) -> Function:
     """Let compiled code call a function. Called from Python, it runs as written."""
     return cast(Function, register_jitable(**_INLINE_OPTIONS)(function))
+
+
+def optional(default: Function) -> Function:
+    """Make `default(owner, ...)` give way to the owner's method of that name, if it has one."""
+    name = default.__name__
+
+    @functools.wraps(default)
+    def call(owner: object, *args: Any) -> Any:
+        return getattr(type(owner), name, default)(owner, *args)
+
+    @functools.wraps(default)
+    def resolve(owner: Any, *args: Any) -> Any:
+        return getattr(owner.instance_class, name, default)
+
+    overload(call, jit_options=_INLINE_OPTIONS, strict=False)(resolve)
+    return cast(Function, call)
 
 
 class Kernel(Generic[Arguments, Result]):

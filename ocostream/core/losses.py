@@ -44,6 +44,10 @@ class Loss(NamedTuple):
     weight: float
     quantile: float
 
+    def has_units(self) -> bool:
+        """Whether the label is a quantity, which may come at any scale."""
+        return SQUARED <= self.kind <= QUANTILE
+
     def value(self, margin: float) -> float:
         residual = margin - self.label
         if self.kind == LOGISTIC:

@@ -53,6 +53,9 @@ class Pinned(Container, Generic[Item]):
         self._items.append(item)
         self[len(self) - 1] = item
 
+    def clear(self) -> None:
+        self._items.clear()
+
     def __reduce__(self) -> Any:
         raise TypeError("addresses mean nothing in a copy: copy the items instead")
 

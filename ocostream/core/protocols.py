@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from ocostream.core.jit import optional
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 
@@ -28,3 +29,12 @@ class Bettors(Protocol):
 
     def settle(self, i: int, gradient: float) -> None:
         """Tell learner `i` its gradient, which is not zero."""
+
+
+@optional
+def rescale(learner: Learner, slot: int, stretch: float, shift: float, anchor: int) -> None:
+    """Tell a learner that the value z at `slot` will from now on come as (z - shift) / stretch.
+
+    The value at `anchor` is 1 wherever `slot` is listed. A learner that has a method of this name
+    can so keep its predictions as they are; any other adapts as it does to drift.
+    """

@@ -35,3 +35,8 @@ def dense_row(values: ArrayLike) -> Row:
     """Return the row that lists every slot."""
     vector = np.array(values, np.float64, ndmin=1)
     return Row(np.arange(len(vector)), vector)
+
+
+def empty_row(size: int) -> Row:
+    """Return room for a row of up to `size` entries."""
+    return Row(np.zeros(size, np.int64), np.zeros(size))

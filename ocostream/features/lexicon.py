@@ -54,6 +54,13 @@ class Lexicon:
             for name, text in zip(found, plain, strict=True)
         ]
 
+    def part(self, keys: Ints) -> Lexicon:
+        """Return a lexicon of the names known for these keys."""
+        known = [key for key in keys.tolist() if self._table.find(key) != ABSENT]
+        part = Lexicon(self.limit)
+        part._append(np.array(known, np.int64), [self._lookup(key) for key in known])
+        return part
+
     def state(self, start: int = 0, stop: int | None = None) -> State:
         """Return the entries from `start` to `stop`, or all of them."""
         names = self._names[start:stop]
@@ -72,10 +79,7 @@ class Lexicon:
         ]
         if len(names) != len(state["keys"]):
             raise ValueError("the stored names and keys differ in number")
-        self._reserve(len(names))
-        keys = np.require(state["keys"], np.int64, "CW")
-        row = RawRows(np.array([0, len(names)]), keys, np.ones(len(names)))
-        self.note(Encoded(row, lambda positions: [names[position] for position in positions]))
+        self._append(np.require(state["keys"], np.int64, "CW"), names)
 
     @classmethod
     def from_state(cls, state: State) -> Lexicon:
@@ -85,6 +89,11 @@ class Lexicon:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, (self.state(),)
+
+    def _append(self, keys: Ints, names: list[Hashable]) -> None:
+        self._reserve(len(names))
+        row = RawRows(np.array([0, len(names)]), keys, np.ones(len(names)))
+        self.note(Encoded(row, lambda positions: [names[position] for position in positions]))
 
     def _lookup(self, key: int) -> Hashable:
         position = self._table.find(key)

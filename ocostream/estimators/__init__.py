@@ -1,0 +1,31 @@
+"""river estimators on top of the compiled learners."""
+
+from ocostream.core.state import State
+from ocostream.estimators.base import Estimator
+from ocostream.estimators.classifiers import HingeClassifier, ParameterFreeClassifier
+from ocostream.estimators.fleet import Fleet
+from ocostream.estimators.regressors import ExpertAggregator, ParameterFreeRegressor
+from ocostream.estimators.steps import LEARN, PREDICT, Steps
+
+__all__ = [
+    "LEARN",
+    "PREDICT",
+    "Estimator",
+    "ExpertAggregator",
+    "Fleet",
+    "HingeClassifier",
+    "ParameterFreeClassifier",
+    "ParameterFreeRegressor",
+    "Steps",
+    "from_state",
+]
+
+_STORABLE = (ExpertAggregator, HingeClassifier, ParameterFreeClassifier, ParameterFreeRegressor)
+
+
+def from_state(state: State) -> Estimator:
+    """Return the estimator whose `state()` this is."""
+    for cls in _STORABLE:
+        if cls.__name__ == state["class"]:
+            return cls._from_state(state)
+    raise ValueError(f"there is no estimator called {state['class']!r}")

@@ -1,0 +1,61 @@
+"""Read a linear model's weights back in the user's own units."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.core.jit import kernel
+from ocostream.core.protocols import Learner
+from ocostream.core.rows import Row, dense_row
+from ocostream.estimators.linear_model import LinearModel
+from ocostream.features.scaler import INTERCEPT
+
+
+class Coefficients(NamedTuple):
+    weights: dict[Hashable, float]
+    intercept: float
+
+
+def slot_weights(model: LinearModel) -> Floats:
+    """Return the learner's point, which is in scaled units."""
+    point = np.zeros(int(model.scaler.totals[0].slots))
+    _read_point(model.learner, dense_row(1.0), point)
+    point[INTERCEPT] *= model.scaler.fit_intercept
+    return point
+
+
+def coefficients(model: LinearModel, names: list[Hashable]) -> Coefficients:
+    """Return the weights of the model's first features, which have these names.
+
+    A centred number adds a constant wherever it is present. That constant is part of the intercept
+    if the number usually is present, and is otherwise listed as the weight of `name=present`.
+    """
+    point, features = slot_weights(model), model.scaler.features[: len(names)]
+
+    def weights_at(slots: Any) -> Floats:
+        return point[slots.astype(np.int64)]
+
+    slopes = weights_at(features["slot"]) * features["gain"]
+    levels = np.where(features["level"] == INTERCEPT, 0.0, weights_at(features["level"]))
+    constants = levels - slopes * features["centre"]
+    usual = 2 * features["seen"] > model.scaler.totals[0].rows - features["born"]
+    # A word that is always given the same value has no slope, so its weight is in its constant.
+    flags = ~usual & (features["gain"] == 0.0) & (features["centre"] != 0.0)
+    slopes[flags] = constants[flags] / features["centre"][flags]
+
+    weights = dict(zip(names, slopes.tolist(), strict=True))
+    for position in np.flatnonzero(~usual & ~flags & (constants != 0.0)):
+        weights[f"{names[position]}=present"] = float(constants[position])
+    intercept = model.totals[0].origin + point[INTERCEPT] + constants[usual].sum()
+    return Coefficients(weights, float(intercept))
+
+
+@kernel
+def _read_point(learner: Learner, unit: Row, point: Floats) -> None:
+    for slot in range(len(point)):
+        unit.slots[0] = slot
+        point[slot] = learner.dot(unit)

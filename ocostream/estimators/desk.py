@@ -1,0 +1,107 @@
+"""The quick way from one dict into the compiled loop.
+
+Most programs send the same columns row after row. Their order and keys are worked out once, and
+then a row costs one `struct.pack_into` on buffers that the loop already knows.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import struct
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Ints
+from ocostream.core.pinned import Pinned
+from ocostream.estimators.steps import blank_work
+from ocostream.features import Encoded, RawRows
+from ocostream.features.dicts import Features, as_number, in_order, names_of
+from ocostream.features.keys import category_key, column_key
+
+
+class _Layout(NamedTuple):
+    columns: list[Hashable]
+    keys: list[int]
+    values_of: Callable[[Features], Any]
+    pack: Callable[..., None]
+
+
+@functools.lru_cache(256)
+def _layout(names: tuple[Hashable, ...]) -> _Layout:
+    columns = in_order(names)
+    values_of = operator.itemgetter(*columns) if len(names) > 1 else operator.methodcaller("values")
+    pack = struct.Struct(f"{2 + len(columns)}d").pack_into
+    return _Layout(columns, list(map(column_key, columns)), values_of, pack)
+
+
+class Desk:
+    """Holds one row as work for the loop."""
+
+    def __init__(self) -> None:
+        self.has_text = False
+        self._names: tuple[Hashable, ...] | None = None
+        self._allocate(64)
+
+    def lay(self, x: Features, label: float, weight: float) -> None:
+        names = tuple(x)
+        if names != self._names:
+            self._arrange(names)
+        values = self._layout.values_of(x)
+        if not self.has_text:
+            try:
+                return self._layout.pack(self._numbers, 0, label, weight, *values)
+            except (struct.error, OverflowError):
+                pass
+        return self._lay_mixed(values, label, weight)
+
+    def rows(self) -> RawRows:
+        """Return a view of the row that was laid."""
+        starts, keys, values, _ = self.works[0].rows
+        return RawRows(starts, keys[: starts[1]], values[: starts[1]])
+
+    def encoded(self, x: Features) -> Encoded:
+        """Return the row `x` that was laid, with its names."""
+
+        def names_at(positions: Ints) -> list[Hashable]:
+            return names_of(x, [self._layout.columns[position] for position in positions])
+
+        return Encoded(self.rows(), names_at)
+
+    def _lay_mixed(self, values: Any, label: float, weight: float) -> None:
+        columns, keys, _, pack = self._layout
+        numbers, own_keys = list(values), keys.copy()
+        for k, value in enumerate(numbers):
+            if isinstance(value, str):
+                own_keys[k], numbers[k] = category_key(keys[k], value), 1.0
+            elif type(value) is not float:
+                numbers[k] = as_number(columns[k], value)
+        self._keys[: len(keys)] = own_keys
+        self.has_text = own_keys != keys
+        pack(self._numbers, 0, label, weight, *numbers)
+
+    def _arrange(self, names: tuple[Hashable, ...]) -> None:
+        if len(names) > len(self._keys):
+            self._allocate(2 * len(names))
+        self._layout, self._names, self.has_text = _layout(names), names, False
+        self._keys[: len(names)] = self._layout.keys
+        self.works[0].rows.starts[1] = len(names)
+
+    def _allocate(self, width: int) -> None:
+        work = blank_work(width)
+        self.works = Pinned(work)
+        self.served = memoryview(work.served[0]).cast("B").cast("d")
+        self._keys = work.rows.keys
+        self._numbers = memoryview(np.asarray(work.labels.base).data)
+
+
+class _Desks(threading.local):
+    @functools.cached_property
+    def mine(self) -> Desk:
+        return Desk()
+
+
+desks = _Desks()

@@ -1,0 +1,91 @@
+"""Keeps models of one blueprint ready for the compiled loop, and grows them as it asks."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from ocostream.core.losses import Objective
+from ocostream.core.pinned import Pinned
+from ocostream.core.state import State, carry_over, restore, snapshot
+from ocostream.core.table import reindex
+from ocostream.estimators.steps import Model, Work, run_steps
+from ocostream.recipes.base import Recipe
+
+_FIRST_SIZE = 8
+
+
+class Blueprint(Protocol):
+    @property
+    def objective(self) -> Objective: ...
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def max_features(self) -> int: ...
+    @property
+    def largest_size(self) -> int: ...
+    def start(self, size: int) -> Model: ...
+
+
+class Engine:
+    """A list of models. Hold `lock` while one runs: predictions use its scratch arrays too."""
+
+    def __init__(self, blueprint: Blueprint, states: Iterable[State] = ()) -> None:
+        self.blueprint = blueprint
+        self.lock = threading.RLock()
+        self.models = Pinned(self._fresh(_FIRST_SIZE))
+        self.models.clear()
+        self._loop: Any = None
+        for state in states:
+            self.add(state)
+
+    def add(self, state: State | None = None) -> int:
+        """Append a new model, or the one that `state` holds, and return its index."""
+        self.models.append(self._fresh(_FIRST_SIZE) if state is None else self._restored(state))
+        return len(self.models) - 1
+
+    def state(self, index: int) -> State:
+        with self.lock:
+            model = self.models[index]
+            return {"size": len(model.table().keys), "arrays": snapshot(model)}
+
+    def run(self, works: Pinned[Work], start: int, stop: int) -> int:
+        """Run these steps of the work. Return how many features the models gained."""
+        with self.lock:
+            loop = self._loop or self._bind(works)
+            start, gained = loop(self.models, works, start, stop)
+            while start < stop:
+                self._grow(works[0], start)
+                start, more = loop(self.models, works, start, stop)
+                gained += more
+        return int(gained)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.blueprint, [self.state(i) for i in range(len(self.models))])
+
+    def _bind(self, works: Pinned[Work]) -> Any:
+        self._loop = run_steps.bind(self.models, works, 0, 0)
+        return self._loop
+
+    def _fresh(self, size: int) -> Model:
+        return self.blueprint.start(min(size, self.blueprint.largest_size))
+
+    def _grow(self, work: Work, step: int) -> None:
+        index = int(work.steps.model[step])
+        old = self.models[index]
+        size = max(len(old.table().keys) * 3 // 2, old.size_for(work.rows.row(work.steps.row[step])))
+        model = carry_over(old, self._fresh(size))
+        reindex(model.table())
+        self.models[index] = model
+
+    def _restored(self, state: State) -> Model:
+        size = state["size"]
+        if not (isinstance(size, int) and 0 < size <= self.blueprint.largest_size):
+            raise ValueError(f"the stored model has the impossible size {size!r}")
+        model = self._fresh(size)
+        restore(model, state["arrays"])
+        if not 0 <= model.table().size() <= size:
+            raise ValueError("the stored model counts more features than it holds")
+        reindex(model.table())
+        return model

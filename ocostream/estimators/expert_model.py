@@ -1,0 +1,114 @@
+"""A mix of named forecasts: a slot for each expert, and a mixer over those present."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.jit import compiled, kernel
+from ocostream.core.losses import KINDS, LOG, Loss, Objective
+from ocostream.core.protocols import Learner
+from ocostream.core.rows import Row, empty_row
+from ocostream.core.table import ABSENT, KeyTable, key_table
+from ocostream.estimators.steps import LARGEST_LABEL, LEARN, MARGIN, MEMBERS, PREDICT, PREDICTION
+from ocostream.features.keys import is_category
+from ocostream.features.raw import RawRow
+from ocostream.recipes.base import Recipe
+from ocostream.recipes.portfolio import start_mixer
+
+MAX_EXPERTS = 10_000
+
+
+@compiled
+class ExpertModel(NamedTuple):
+    kind: int
+    quantile: float
+    experts: KeyTable
+    mixer: Learner
+    totals: Records
+    scratch_row: Row
+
+    def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
+        totals = self.totals[0]
+        x, strangers, their_sum = self.row(raw)
+        mix = self.mixer.dot(x)
+        if action & PREDICT:
+            fallback = their_sum / strangers if strangers else totals.last_label
+            served[PREDICTION] = served[MARGIN] = mix if x.size() else fallback
+        if not action & LEARN:
+            return
+
+        if strangers:
+            self.admit(raw)
+            x = self.row(raw)[0]
+            mix = self.mixer.dot(x)
+        if x.size():
+            self.mixer.update(x, Loss(self.kind, label, weight, self.quantile).at(mix))
+        totals.examples += 1.0
+        totals.last_label = label
+
+    def row(self, raw: RawRow) -> tuple[Row, int, float]:
+        """Return the known experts' forecasts, and the count and sum of the others'."""
+        slots, values = self.scratch_row
+        low, high = (0.0, 1.0) if self.kind == LOG else (-LARGEST_LABEL, LARGEST_LABEL)
+        size, strangers, their_sum = 0, 0, 0.0
+        for k in range(len(raw.keys)):
+            if math.isfinite(raw.values[k]) and not is_category(raw.keys[k]):
+                slot, forecast = self.experts.find(raw.keys[k]), min(max(raw.values[k], low), high)
+                if slot == ABSENT:
+                    strangers, their_sum = strangers + 1, their_sum + forecast
+                else:
+                    slots[size], values[size] = slot, forecast
+                    size += 1
+        return Row(slots[:size], values[:size]), strangers, their_sum
+
+    def admit(self, raw: RawRow) -> None:
+        for k in range(len(raw.keys)):
+            key = raw.keys[k]
+            is_forecast = math.isfinite(raw.values[k]) and not is_category(key)
+            if is_forecast and self.experts.room() and self.experts.find(key) == ABSENT:
+                self.experts.add(key)
+
+    def table(self) -> KeyTable:
+        return self.experts
+
+    def size_for(self, raw: RawRow) -> int:
+        return min(self.experts.size() + len(raw.keys), MAX_EXPERTS)
+
+    def served_width(self) -> int:
+        return MEMBERS
+
+    def examples(self) -> int:
+        return int(self.totals[0].examples)
+
+
+@kernel
+def read_shares(mixer: Learner, everyone: Row, shares: Floats) -> None:
+    """Write each expert's share of the mix, were all present. `everyone` lists them with zeros."""
+    for k in range(everyone.size()):
+        everyone.values[k] = 1.0
+        shares[k] = mixer.dot(everyone)
+        everyone.values[k] = 0.0
+
+
+@dataclass(frozen=True)
+class ExpertBlueprint:
+    """What is needed to start a mix of experts at any size."""
+
+    objective: Objective
+    recipe: Recipe
+    max_features = MAX_EXPERTS
+    largest_size = MAX_EXPERTS
+
+    def start(self, size: int) -> ExpertModel:
+        kind = KINDS[self.objective.loss]
+        return ExpertModel(
+            kind,
+            float(self.objective.quantile),
+            key_table(size),
+            start_mixer(self.recipe, size),
+            records(1, examples=0.0, last_label=0.5 if kind == LOG else 0.0),
+            empty_row(size),
+        )

@@ -1,0 +1,35 @@
+"""Give results back in the kind of container that the rows came in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def series_like(X: Any, values: NDArray[Any]) -> Any:
+    """Return a series of X's library, with X's index; for anything but a frame, the array."""
+    from river.utils.dataframe import to_native_series
+
+    frame = _as_frame(X)
+    return values if frame is None else to_native_series(values, name=None, like=frame)
+
+
+def probabilities_like(X: Any, positive: NDArray[Any]) -> Any:
+    """Return columns for False and True, as river's own classifiers do."""
+    from river.utils.dataframe import to_native_frame
+
+    frame = _as_frame(X)
+    if frame is None:
+        return np.column_stack([1.0 - positive, positive])
+    return to_native_frame({False: 1.0 - positive, True: positive}, like=frame)
+
+
+def _as_frame(X: Any) -> Any:
+    import narwhals
+    import pyarrow as pa
+
+    native = pa.table(X) if isinstance(X, pa.RecordBatch) else X
+    frame = narwhals.from_native(native, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, narwhals.DataFrame) else None

@@ -1,0 +1,66 @@
+"""What the three linear estimators share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from numbers import Integral
+from typing import Any, cast
+
+from ocostream.core.losses import Objective
+from ocostream.estimators.base import Estimator
+from ocostream.estimators.coefficients import Coefficients, coefficients, slot_weights
+from ocostream.estimators.explanation import explain
+from ocostream.estimators.linear_model import LinearBlueprint, LinearModel
+from ocostream.features import RawRow
+from ocostream.features.dicts import Features, in_order
+from ocostream.features.scaler import INTERCEPT
+from ocostream.recipes.base import Recipe
+
+MAX_FEATURES = 1 << 18
+_MOST_MAX_FEATURES = 1 << 26
+
+
+class LinearEstimator(Estimator):
+    max_features: int
+    standardize: bool
+    fit_intercept: bool
+
+    def _start_linear(
+        self, recipe: Recipe, as_label: Callable[[Any], float], **objective: Any
+    ) -> None:
+        limit = self.max_features
+        if not (isinstance(limit, Integral) and 1 <= self.max_features <= _MOST_MAX_FEATURES):
+            raise ValueError(f"max_features is a whole number from 1 to 2**26, not {limit!r}")
+        goal = Objective(fit_intercept=self.fit_intercept, standardize=self.standardize, **objective)
+        self._start(LinearBlueprint(goal, recipe, int(self.max_features)), as_label)
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """The weight of each number, in its own units, and of each `column=category`."""
+        return self._coefficients().weights
+
+    @property
+    def intercept(self) -> float:
+        """The margin of a row whose numbers are all zero and that has no category."""
+        return self._coefficients().intercept
+
+    def debug_one(self, x: Features, decimals: int = 5) -> str:
+        """Return a table of what each feature adds to the margin of `x`, against a typical row."""
+        model = self._model
+        with self._engine.lock:
+            point, raw = slot_weights(model), self._lay(x, 0.0, 1.0).rows().row(0)
+            lines = [("Intercept", 1.0, point[INTERCEPT] + model.totals[0].origin)]
+            for k, column in enumerate(in_order(x)):
+                scaled = model.scaler.row(RawRow(raw.keys[k : k + 1], raw.values[k : k + 1]))
+                own = scaled.slots != INTERCEPT
+                lines.append((str(column), x[column], point[scaled.slots[own]] @ scaled.values[own]))
+        lines.sort(key=lambda line: -abs(line[2]))
+        return explain(("Name", "Value", "Contribution"), lines, decimals)
+
+    @property
+    def _model(self) -> LinearModel:
+        return cast(LinearModel, self._engine.models[0])
+
+    def _coefficients(self) -> Coefficients:
+        with self._engine.lock:
+            return coefficients(self._model, self._lexicon.names(self._keys()))

@@ -1,0 +1,177 @@
+"""Estimators that predict a number: a linear model, and a mix of experts' forecasts."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal, cast
+
+import numpy as np
+from river import base
+
+from ocostream.core.losses import Objective
+from ocostream.core.rows import dense_row
+from ocostream.estimators.base import Estimator, check_learner
+from ocostream.estimators.desk import Desk
+from ocostream.estimators.expert_model import ExpertBlueprint, ExpertModel, read_shares
+from ocostream.estimators.explanation import explain
+from ocostream.estimators.frames import series_like
+from ocostream.estimators.linear import MAX_FEATURES, LinearEstimator
+from ocostream.estimators.steps import PREDICTION
+from ocostream.estimators.targets import as_probability, as_quantity
+from ocostream.features import Category, Encoded, encode
+from ocostream.features.dicts import Features, as_number
+from ocostream.recipes.base import Recipe
+from ocostream.recipes.portfolio import Newton, Blend, Rescaled, expert_portfolio, linear_portfolio
+
+_LOSSES = ("squared", "absolute", "quantile")
+
+
+class _Regressor(Estimator, base.MiniBatchRegressor):
+    def predict_one(self, x: Features) -> float:
+        """Return the prediction for one row."""
+        return self._serve_one(x)[PREDICTION]
+
+    def predict_many(self, X: Any) -> Any:
+        """Return the prediction for each row."""
+        return series_like(X, self._serve_many(X)[:, PREDICTION].copy())
+
+
+class ParameterFreeRegressor(LinearEstimator, _Regressor):
+    """Linear regression on raw rows and labels of any scale, with no learning rate.
+
+    Parameters
+    ----------
+    loss
+        "squared" predicts the mean, "absolute" the median and "quantile" the given `quantile`.
+    quantile
+        The level to predict under the quantile loss.
+    learner
+        A recipe from `ocostream.recipes`, in place of the default portfolio.
+    max_features
+        How many features get a weight of their own. Later ones share hashed weights.
+    standardize
+        Whether to bring numbers and labels to a common scale and offset, and tame lone outliers.
+    fit_intercept
+        Whether to learn an intercept. Without one, numbers are scaled but not centred.
+
+    Examples
+    --------
+    >>> model = ParameterFreeRegressor()
+    >>> for area in [50, 120, 80, 65, 200, 95] * 50:
+    ...     model.learn_one({"area": area}, 30_000 + 2_500 * area)
+    >>> round(model.weights["area"], -1), round(model.predict_one({"area": 300}), -4)
+    (2500.0, 780000.0)
+    """
+
+    def __init__(
+        self,
+        loss: Literal["squared", "absolute", "quantile"] = "squared",
+        quantile: float = 0.5,
+        learner: Recipe | None = None,
+        max_features: int = MAX_FEATURES,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+    ) -> None:
+        _check_loss(loss, quantile, _LOSSES)
+        check_learner(learner)
+        self.loss = loss
+        self.quantile = quantile
+        self.learner = learner
+        self.max_features = max_features
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        recipe = learner or linear_portfolio()
+        if standardize and not isinstance(recipe, Newton | Blend | Rescaled):
+            recipe = Rescaled(recipe)
+        self._start_linear(recipe, as_quantity, loss=loss, quantile=quantile)
+
+
+class ExpertAggregator(_Regressor):
+    """A convex mix of forecasts that competes with the best such mix in hindsight.
+
+    A row maps each expert's name to its forecast. Experts may be absent or join late; with none
+    present, the prediction is the last label.
+
+    Parameters
+    ----------
+    loss
+        "squared", "absolute", "quantile", or "log" where the forecasts are probabilities.
+    quantile
+        The level that the quantile loss aims at.
+    learner
+        A recipe on the simplex, such as `MLPoly()` or `Hedge()`, in place of the default.
+
+    Examples
+    --------
+    >>> model = ExpertAggregator()
+    >>> for load in range(100, 200):
+    ...     model.learn_one({"low": load - 10, "high": load + 30}, load)
+    >>> {name: round(weight, 2) for name, weight in model.weights.items()}
+    {'high': 0.25, 'low': 0.75}
+    """
+
+    def __init__(
+        self,
+        loss: Literal["squared", "absolute", "quantile", "log"] = "squared",
+        quantile: float = 0.5,
+        learner: Recipe | None = None,
+    ) -> None:
+        _check_loss(loss, quantile, (*_LOSSES, "log"))
+        check_learner(learner)
+        if learner and not learner.on_simplex:
+            raise ValueError(f"an aggregator's learner must play on the simplex, unlike {learner}")
+        self.loss = loss
+        self.quantile = quantile
+        self.learner = learner
+        objective = Objective(loss, quantile, experts=True, fit_intercept=False, standardize=False)
+        blueprint = ExpertBlueprint(objective, learner or expert_portfolio())
+        self._start(blueprint, as_probability if loss == "log" else as_quantity)
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """Each expert's share of the mix when all are present. The shares sum to 1."""
+        with self._engine.lock:
+            model, keys = cast(ExpertModel, self._engine.models[0]), self._keys()
+            shares = np.zeros(len(keys))
+            read_shares(model.mixer, dense_row(shares), shares)
+            return dict(zip(self._lexicon.names(keys), shares.tolist(), strict=True))
+
+    def debug_one(self, x: Features, decimals: int = 5) -> str:
+        """Return a table of the experts present in `x`, with their shares of its prediction."""
+        forecasts = {name: as_number(name, value) for name, value in x.items()}
+        nobody = {name: 0.0 for name, forecast in forecasts.items() if np.isfinite(forecast)}
+        shares = {name: self.predict_one({**nobody, name: 1.0}) for name in nobody}
+        lines = [(name, forecasts[name], w, w * forecasts[name]) for name, w in shares.items()]
+        lines.sort(key=lambda line: -line[2])
+        return explain(("Name", "Forecast", "Weight", "Contribution"), lines, decimals)
+
+    def _lay(self, x: Features, label: float, weight: float) -> Desk:
+        desk = super()._lay(x, label, weight)
+        if desk.has_text or self.loss == "log":
+            self._check_forecasts(desk.encoded(x))
+        return desk
+
+    def _encode(self, X: Any) -> Encoded:
+        encoded = encode(X)
+        self._check_forecasts(encoded)
+        return encoded
+
+    def _check_forecasts(self, encoded: Encoded) -> None:
+        _, keys, values, shared_keys = encoded.rows
+        wrong = np.zeros(len(values), bool) if shared_keys else keys & 1 == 1
+        if self.loss == "log":
+            wrong |= (values < 0.0) | (values > 1.0)
+        for position in np.flatnonzero(wrong & np.isfinite(values))[:1]:
+            [name] = encoded.names_at(np.array([position]))
+            if isinstance(name, Category):
+                raise ValueError(f"expert {name.column!r} gave text, not a number: {name.value!r}")
+            raise ValueError(f"expert {name!r} gave {values[position]}, which is no probability")
+
+
+def _check_loss(loss: str, quantile: float, losses: Sequence[str]) -> None:
+    if loss not in losses:
+        raise ValueError(f"loss is one of {', '.join(losses)}, not {loss!r}")
+    if not 0 < quantile < 1:
+        raise ValueError(f"quantile lies strictly between 0 and 1, and {quantile!r} does not")
+    if quantile != 0.5 and loss != "quantile":
+        raise ValueError(f'quantile={quantile} has no effect without loss="quantile"')

@@ -1,0 +1,103 @@
+"""The one compiled loop: a schedule of predictions and lessons, run over rows and models."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import compiled, kernel
+from ocostream.core.pinned import Pinned
+from ocostream.core.table import KeyTable
+from ocostream.features.raw import RawRow, RawRows
+
+PREDICT, LEARN = 1, 2
+PREDICTION, MARGIN, MEMBERS = 0, 1, 2  # the columns of what is served; MEMBERS starts the rest
+
+# Larger values count as these, so that no square of a product of them can overflow.
+LARGEST_LABEL = 1e60
+LARGEST_WEIGHT = 1e12
+
+
+class Model(Protocol):
+    """All that an estimator has learnt, in compiled form."""
+
+    def table(self) -> KeyTable:
+        """Return the keys of the features it knows."""
+
+    def size_for(self, raw: RawRow) -> int:
+        """Return a size at which it is sure to have room for what this row brings."""
+
+    def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
+        """PREDICT into `served`, LEARN given what `served` holds, or do both in that order."""
+
+    def served_width(self) -> int:
+        """Return how many numbers a prediction leaves for a later lesson."""
+
+    def examples(self) -> int:
+        """Return how many rows it has learnt."""
+
+
+@compiled
+class Steps(NamedTuple):
+    """Step i applies `action[i]` (PREDICT, LEARN or both) of model `model[i]` to row `row[i]`."""
+
+    row: Ints
+    model: Ints
+    action: NDArray[np.int8]
+
+
+@compiled
+class Work(NamedTuple):
+    """Steps, and what they read and write. All but `steps` is indexed by row."""
+
+    steps: Steps
+    rows: RawRows
+    labels: Floats
+    weights: Floats
+    served: Floats
+
+
+@kernel
+def run_steps(models: Pinned[Model], works: Pinned[Work], start: int, stop: int) -> tuple[int, int]:
+    """Run steps until one needs a larger model. Return where it stopped, and the features gained."""
+    steps, rows, labels, weights, served = works[0]
+    i, gained = start, 0
+    while i < stop:
+        index = steps.model[i]
+        model = models[index]
+        known = model.table().size()
+        while i < stop and steps.model[i] == index:
+            t, action = steps.row[i], int(steps.action[i])
+            raw = rows.row(t)
+            label = min(max(labels[t], -LARGEST_LABEL), LARGEST_LABEL)
+            if not weights[t] > 0.0:
+                action &= ~LEARN
+            if action & LEARN and model.size_for(raw) > len(model.table().keys):
+                return i, gained + model.table().size() - known
+            model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), served[t])
+            i += 1
+        gained += model.table().size() - known
+    return stop, gained
+
+
+def every_row(count: int, action: int) -> Steps:
+    """Return the steps that apply one action of the first model to each row in turn."""
+    return Steps(np.arange(count), np.zeros(count, np.int64), np.full(count, action, np.int8))
+
+
+def pin(work: Work) -> Pinned[Work]:
+    """Ready work for the loop, which is bound once and so must always get the same types."""
+    works = Pinned(blank_work(0))
+    works[0] = work
+    return works
+
+
+def blank_work(width: int) -> Work:
+    """Return work on one row of up to `width` entries: step 0 predicts, step 1 also learns."""
+    numbers = np.ones(2 + width)  # label, weight and values together, to be written at one go
+    steps = Steps(*np.zeros((2, 2), np.int64), np.array([PREDICT, PREDICT | LEARN], np.int8))
+    rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), numbers[2:])
+    return Work(steps, rows, numbers[:1], numbers[1:2], np.zeros((1, MEMBERS)))

@@ -1,0 +1,141 @@
+"""The default learners, and the recipes they are made of."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from ocostream.core.protocols import Learner
+from ocostream.learners.mlpoly import ml_poly
+from ocostream.learners.newton import diagonal_newton, full_newton
+from ocostream.recipes.base import COCOB, Coordinatewise, Recipe
+from ocostream.reductions.blend import blend
+from ocostream.reductions.bounded import bounded
+from ocostream.reductions.rescaled import rescaled
+from ocostream.reductions.sleeping import all_present, sleeping
+
+KNOBS = [0.39, 2.0, 0.0, 0.0, 1.0, 50.0, 1.0, 0.0, 1.0]
+
+
+@dataclass(frozen=True)
+class Newton(Recipe):
+    """Second-order steps that follow the loss's curvature, as a Kalman filter does.
+
+    `drift` is the variance by which a weight is expected to move each time its feature is seen,
+    and `intercept_drift` adds to that for coordinate 0. Up to `full` frequent coordinates get a
+    full covariance, at a cost of their number squared a row; the rest get a diagonal one.
+    """
+
+    drift: float = 0.0
+    intercept_drift: float = 0.0
+    full: int = 0
+    knobs: tuple = ()
+
+    def __post_init__(self) -> None:
+        for name in ("drift", "intercept_drift", "full"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be finite and at least 0, not {getattr(self, name)}")
+
+    def start(self, size: int) -> Learner:
+        diagonal = diagonal_newton(size, self.drift, self.intercept_drift, self.knobs or KNOBS)
+        return full_newton(diagonal, self.full) if self.full else diagonal
+
+
+@dataclass(frozen=True)
+class MLPoly(Recipe):
+    """A convex mix of experts with a self-tuning rate for each (Gaillard and others, 2014).
+
+    The defaults are the published rule. A `discount` below 1 forgets. Unless `linearised`, it
+    competes with the best expert and not the best mix. If `forgiving`, no expert's regret falls
+    below zero and no round counts for more than twice the largest before it.
+    """
+
+    discount: float = 1.0
+    linearised: bool = True
+    forgiving: bool = False
+
+    def __post_init__(self) -> None:
+        if not 0 < self.discount <= 1:
+            raise ValueError(f"discount must be above 0 and at most 1, not {self.discount}")
+
+    @property
+    def on_simplex(self) -> bool:
+        return True
+
+    def start(self, size: int) -> Learner:
+        return all_present(start_mixer(self, size), size)
+
+
+@dataclass(frozen=True, init=False)
+class Blend(Recipe):
+    """A convex mix of the members' margins, chosen by `mixer`: a recipe on the simplex.
+
+    Each member learns as it would alone, so the regret is at most the best member's plus the
+    mixer's own.
+    """
+
+    members: tuple[Recipe, ...]
+    mixer: Recipe = field(default_factory=MLPoly)
+
+    def __init__(self, *recipes: Recipe, members=(), mixer: Recipe | None = None) -> None:
+        object.__setattr__(self, "members", (*recipes, *members))
+        object.__setattr__(self, "mixer", mixer or MLPoly())
+        if not self.members or not all(isinstance(m, Recipe) for m in self.members):
+            raise ValueError("a Blend needs one or more recipes as members")
+        if not self.mixer.on_simplex:
+            raise ValueError(f"a Blend's mixer must play on the simplex, and {mixer} does not")
+
+    @property
+    def on_simplex(self) -> bool:
+        return all(member.on_simplex for member in self.members)
+
+    def start(self, size: int) -> Learner:
+        members = [start_bounded(member, size) for member in self.members]
+        return blend(members, start_mixer(self.mixer, len(members)))
+
+
+@dataclass(frozen=True)
+class Rescaled(Recipe):
+    """Runs a recipe on labels divided by their root mean square, so that their units drop out."""
+
+    recipe: Recipe
+
+    def start(self, size: int) -> Learner:
+        return rescaled(start_bounded(self.recipe, size))
+
+
+def start_bounded(recipe: Recipe, size: int) -> Learner:
+    """Start a learner that takes gradients of any size."""
+    return bounded(recipe.start(size)) if recipe.bounds_gradients else recipe.start(size)
+
+
+def start_mixer(recipe: Recipe, size: int) -> Learner:
+    """Start a recipe on the simplex as a mixer, which weighs only the experts that a row lists."""
+    if isinstance(recipe, MLPoly):
+        return ml_poly(size, recipe.discount, recipe.linearised, recipe.forgiving)
+    if isinstance(recipe, Blend):
+        members = [start_mixer(member, size) for member in recipe.members]
+        return blend(members, start_mixer(recipe.mixer, len(members)))
+    return sleeping(recipe.start(size), size)
+
+
+def linear_portfolio() -> Blend:
+    """Return the default learner of the linear estimators."""
+    return Blend(
+        Rescaled(Coordinatewise(COCOB())),
+        Newton(drift=1e-4, full=128),
+        Newton(),
+        Newton(drift=1e-4, intercept_drift=1e-2),
+        Newton(drift=1e-2, intercept_drift=3.0),
+        mixer=MLPoly(forgiving=True),
+    )
+
+
+def expert_portfolio() -> Blend:
+    """Return the default learner of the expert aggregator."""
+    units = [
+        MLPoly(discount, linearised, forgiving=True)
+        for discount in (1.0, 0.99, 0.9)
+        for linearised in (True, False)
+    ]
+    return Blend(*units, mixer=MLPoly(forgiving=True))

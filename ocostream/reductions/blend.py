@@ -1,0 +1,86 @@
+"""A convex mix of learners' margins. Each member learns from the loss at its own margin."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ocostream.core.arrays import Floats
+from ocostream.core.jit import compiled, shape_of
+from ocostream.core.losses import Feedback, Loss
+from ocostream.core.protocols import Learner, rescale
+from ocostream.core.rows import Row, dense_row
+
+
+@compiled
+class Members(NamedTuple):
+    """A list of learners, in runs of one type: compiled code can only loop over such a run."""
+
+    alike: tuple[Learner, ...]
+    rest: Members | NoMembers
+
+    def margins(self, x: Row, out: Floats) -> None:
+        for k in range(len(self.alike)):
+            out[k] = self.alike[k].dot(x)
+        self.rest.margins(x, out[len(self.alike) :])
+
+    def learn(self, x: Row, loss: Loss, margins: Floats) -> None:
+        for k in range(len(self.alike)):
+            self.alike[k].update(x, loss.at(margins[k]))
+        self.rest.learn(x, loss, margins[len(self.alike) :])
+
+    def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
+        for k in range(len(self.alike)):
+            rescale(self.alike[k], slot, stretch, shift, anchor)
+        self.rest.rescale(slot, stretch, shift, anchor)
+
+
+@compiled
+class NoMembers(NamedTuple):
+    size: int = 0  # numba cannot take a tuple with no fields
+
+    def margins(self, x: Row, out: Floats) -> None:
+        pass
+
+    def learn(self, x: Row, loss: Loss, margins: Floats) -> None:
+        pass
+
+    def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
+        pass
+
+
+@compiled
+class BlendLearner(NamedTuple):
+    """The mixer is judged on `scratch_served`, which `dot` fills with the members' margins.
+
+    When a label comes late, the caller puts back the margins that were served. Otherwise a quick
+    member would be trusted for knowing what it could not have known at the time.
+    """
+
+    members: Members | NoMembers
+    mixer: Learner
+    scratch_margins: Floats
+    scratch_served: Row
+
+    def dot(self, x: Row) -> float:
+        self.members.margins(x, self.scratch_margins)
+        for k in range(len(self.scratch_margins)):
+            self.scratch_served.values[k] = self.scratch_margins[k]
+        return self.mixer.dot(self.scratch_served)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        served = self.scratch_served
+        self.mixer.update(served, feedback.loss.at(self.mixer.dot(served)))
+        self.members.learn(x, feedback.loss, self.scratch_margins)
+
+    def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
+        self.members.rescale(slot, stretch, shift, anchor)
+
+
+def blend(learners: Sequence[Learner], mixer: Learner) -> BlendLearner:
+    members: Members | NoMembers = NoMembers()
+    for run in reversed([tuple(run) for _, run in itertools.groupby(learners, shape_of)]):
+        members = Members(run, members)
+    served = dense_row([0.0] * len(learners))
+    return BlendLearner(members, mixer, served.values.copy(), served)

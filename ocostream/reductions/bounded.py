@@ -1,0 +1,33 @@
+"""Keep the gradients of a learner that needs it within the unit ball."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ocostream.core.arrays import Records, records
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback, Loss
+from ocostream.core.protocols import Learner
+from ocostream.core.rows import Row
+
+
+@compiled
+class BoundedLearner(NamedTuple):
+    """Divides the loss by the largest L2 norm of a gradient so far, once that passes 1."""
+
+    inner: Learner
+    totals: Records
+
+    def dot(self, x: Row) -> float:
+        return self.inner.dot(x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        totals, loss = self.totals[0], feedback.loss
+        totals.largest = max(totals.largest, abs(feedback.slope) * math.sqrt(x.squared_norm()))
+        scaled = Loss(loss.kind, loss.label, loss.weight / totals.largest, loss.quantile)
+        self.inner.update(x, scaled.at(feedback.margin))
+
+
+def bounded(inner: Learner) -> BoundedLearner:
+    return BoundedLearner(inner, records(1, largest=1.0))
