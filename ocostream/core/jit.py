@@ -15,7 +15,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload, overload_method, register_jitable
+from numba.core.typing.templates import make_overload_method_template
+from numba.extending import infer_getattr, overload, register_jitable
 
 from ocostream.core.cache import announce_compiles, compile_cached
 
@@ -44,7 +45,7 @@ def compiled(cls: Class) -> Class:
     _classes.add(cls)
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and method.__module__ == cls.__module__:
-            _expose(name, tuple(inspect.signature(method).parameters))
+            _expose(name, tuple(inspect.signature(method).parameters))[cls] = method
     return cls
 
 
@@ -138,13 +139,28 @@ def _nodes(value: object) -> Iterator[object]:
 
 
 @functools.cache
-def _expose(name: str, parameters: tuple[str, ...]) -> None:
+def _expose(name: str, parameters: tuple[str, ...]) -> dict[type, Any]:
+    """Teach numba one method signature. Return the table of the classes that have it."""
+    methods: dict[type, Any] = {}
+
     def resolve(self: Any, *args: Any) -> Any:
-        method = vars(self.instance_class).get(name) if self.instance_class in _classes else None
-        return method if inspect.isfunction(method) else None
+        return methods.get(self.instance_class)
 
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.Signature([inspect.Parameter(p, kind) for p in parameters])
     resolve.__signature__ = signature  # type: ignore[attr-defined]
-    tuples = numba.types.BaseNamedTuple
-    overload_method(tuples, name, jit_options=_INLINE_OPTIONS, strict=False)(resolve)
+    options = {"jit_options": _INLINE_OPTIONS, "strict": False}
+    alias = f"{name}({', '.join(parameters)})"  # numba lowers one signature for each name
+    template = make_overload_method_template(
+        numba.types.BaseNamedTuple, alias, resolve, inline="never", **options
+    )
+
+    # numba's own `overload_method` would hide every other tuple's field of the same name.
+    class OnlyWhereDefined(template):  # type: ignore[misc, valid-type]
+        def resolve(self, owner: Any, attribute: str) -> Any:
+            found = attribute == name and owner.instance_class in methods
+            return super().resolve(owner, alias) if found else None
+
+    infer_getattr(OnlyWhereDefined)
+    overload(resolve, **options)(resolve)
+    return methods

@@ -74,7 +74,9 @@ class Engine:
     def _grow(self, work: Work, step: int) -> None:
         index = int(work.steps.model[step])
         old = self.models[index]
-        size = max(len(old.table().keys) * 3 // 2, old.size_for(work.rows.row(work.steps.row[step])))
+        size = max(
+            len(old.table().keys) * 3 // 2, old.size_for(work.rows.row(work.steps.row[step]))
+        )
         model = carry_over(old, self._fresh(size))
         reindex(model.table())
         self.models[index] = model

@@ -31,7 +31,9 @@ class LinearEstimator(Estimator):
         limit = self.max_features
         if not (isinstance(limit, Integral) and 1 <= self.max_features <= _MOST_MAX_FEATURES):
             raise ValueError(f"max_features is a whole number from 1 to 2**26, not {limit!r}")
-        goal = Objective(fit_intercept=self.fit_intercept, standardize=self.standardize, **objective)
+        goal = Objective(
+            fit_intercept=self.fit_intercept, standardize=self.standardize, **objective
+        )
         self._start(LinearBlueprint(goal, recipe, int(self.max_features)), as_label)
 
     @property
@@ -53,7 +55,9 @@ class LinearEstimator(Estimator):
             for k, column in enumerate(in_order(x)):
                 scaled = model.scaler.row(RawRow(raw.keys[k : k + 1], raw.values[k : k + 1]))
                 own = scaled.slots != INTERCEPT
-                lines.append((str(column), x[column], point[scaled.slots[own]] @ scaled.values[own]))
+                lines.append(
+                    (str(column), x[column], point[scaled.slots[own]] @ scaled.values[own])
+                )
         lines.sort(key=lambda line: -abs(line[2]))
         return explain(("Name", "Value", "Contribution"), lines, decimals)
 

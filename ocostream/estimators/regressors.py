@@ -21,7 +21,7 @@ from ocostream.estimators.targets import as_probability, as_quantity
 from ocostream.features import Category, Encoded, encode
 from ocostream.features.dicts import Features, as_number
 from ocostream.recipes.base import Recipe
-from ocostream.recipes.portfolio import Newton, Blend, Rescaled, expert_portfolio, linear_portfolio
+from ocostream.recipes.portfolio import Blend, Newton, Rescaled, expert_portfolio, linear_portfolio
 
 _LOSSES = ("squared", "absolute", "quantile")
 

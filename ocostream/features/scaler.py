@@ -173,7 +173,9 @@ def most_slots(max_features: int) -> int:
     return 1 + 2 * (max_features + 2 * shared_count(max_features))
 
 
-def scaler(size: int, max_features: int, standardize: bool, fit_intercept: bool, clip: float) -> Scaler:
+def scaler(
+    size: int, max_features: int, standardize: bool, fit_intercept: bool, clip: float
+) -> Scaler:
     """Return a scaler with room for `size` slots, that clips at `clip` deviations."""
     features = records(
         size,

@@ -97,7 +97,9 @@ class DiagonalNewton(NamedTuple):
         belief = self.beliefs[slot]
         self.beliefs[anchor].weight += belief.weight * shift
         belief.weight *= stretch
-        belief.variance = min(belief.variance * stretch * stretch, max(belief.variance, self.rule.knobs[4]))
+        belief.variance = min(
+            belief.variance * stretch * stretch, max(belief.variance, self.rule.knobs[4])
+        )
 
 
 @compiled
@@ -148,7 +150,9 @@ class FullNewton(NamedTuple):
             i, value = x.entry(k)
             place = self.places[i]
             if place != OUTSIDE and value != 0.0:
-                self.covariance[place, place] += self.diagonal.drift + (i == 0) * self.diagonal.intercept_drift
+                self.covariance[place, place] += (
+                    self.diagonal.drift + (i == 0) * self.diagonal.intercept_drift
+                )
 
     def split(self, x: Row) -> Row:
         """Admit to the head what has become frequent, and return the entries still outside."""
