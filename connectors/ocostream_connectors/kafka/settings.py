@@ -1,0 +1,139 @@
+"""The config's [kafka] section."""
+
+from __future__ import annotations
+
+import re
+import ssl
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ocostream.errors import InputError
+
+_TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
+_ADDRESS = re.compile(r"(\[[^\s\]]+\]|[^\s:/@]+):(\d{1,5})")
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+
+class Security(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """TLS and SASL. Its repr shows none of them, so that no log or traceback can."""
+
+    protocol: str = "PLAINTEXT"
+    mechanism: str = "PLAIN"
+    username: str | None = None
+    password: str | None = None
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password: str | None = None
+    crl_file: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, known in (("protocol", _PROTOCOLS), ("mechanism", _MECHANISMS)):
+            msgspec.structs.force_setattr(self, name, getattr(self, name).upper())
+            if getattr(self, name) not in known:
+                raise InputError(f"`{name}` is one of {', '.join(known)}")
+        if self.uses_sasl and not (self.username and self.password):
+            raise InputError(f"{self.protocol} needs `username` and `password`")
+        if not self.uses_sasl and (self.username or self.password):
+            raise InputError('`username` and `password` need a protocol such as "SASL_SSL"')
+        if not self.uses_tls and (self.ca_file or self.cert_file or self.crl_file):
+            raise InputError('certificates need the protocol "SSL" or "SASL_SSL"')
+
+    def __repr__(self) -> str:
+        return "Security(...)"
+
+    def __rich_repr__(self) -> tuple[()]:  # type: ignore[override]
+        return ()
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.protocol.endswith("SSL")
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.protocol.startswith("SASL")
+
+    def ssl_context(self) -> ssl.SSLContext:
+        """Return a context that checks the broker's certificate and name."""
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, self.key_password or "")
+            if self.crl_file:
+                context.load_verify_locations(self.crl_file)
+                context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+        except OSError as error:
+            raise InputError(f"cannot load the files named in [kafka.security]: {error}") from error
+        return context
+
+
+class Topics(NamedTuple):
+    """A job's topics, with the defaults filled in."""
+
+    events: str
+    labels: str
+    predictions: str
+    rejects: str
+    state: str
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((self.events, self.labels)))
+
+
+class KafkaSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where a job's messages are, and how to reach them. Times are in seconds."""
+
+    brokers: str | tuple[str, ...]
+    events: str
+    labels: str | None = None
+    predictions: str | None = None
+    rejects: str | None = None
+    state: str | None = None
+    format: Literal["json", "arrow"] = "json"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    partitions: int = 1
+    commit_interval: float = 0.1
+    session_timeout: float = 10.0
+    merge_wait: float = 1.0
+    timeout: float = 10.0
+    security: Security = Security()
+
+    def __post_init__(self) -> None:
+        matches = [_ADDRESS.fullmatch(address) for address in self.addresses]
+        if not matches or not all(match and 0 < int(match[2]) < 65536 for match in matches):
+            raise InputError('`brokers` is a list of host:port, such as "kafka1:9092,kafka2:9092"')
+        if self.partitions < 1:
+            raise InputError("`partitions` must be at least 1")
+        ranges = {"commit_interval": (0, 30), "session_timeout": (1, 300)}
+        for name, (low, high) in {**ranges, "merge_wait": (0, 3600), "timeout": (1, 300)}.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"`{name}` must be from {low} to {high} seconds")
+
+    @property
+    def addresses(self) -> list[str]:
+        listed = self.brokers.split(",") if isinstance(self.brokers, str) else self.brokers
+        return [address.strip() for address in listed if address.strip()]
+
+    def topics(self, name: str) -> Topics:
+        """Return the topics of the job called `name`."""
+        topics = Topics(
+            events=self.events,
+            labels=self.labels or self.events,
+            predictions=self.predictions or f"{name}-predictions",
+            rejects=self.rejects or f"{name}-rejects",
+            state=self.state or f"{name}-state",
+        )
+        for role, topic in topics._asdict().items():
+            if not _TOPIC_NAME.fullmatch(topic):
+                raise InputError(
+                    f"the {role} topic cannot be called {topic!r}: "
+                    "Kafka allows letters, digits, '.', '_' and '-'"
+                )
+        names = [*topics.inputs, topics.predictions, topics.rejects, topics.state]
+        if shared := [topic for topic in names if names.count(topic) > 1]:
+            raise InputError(f"topic {shared[0]!r} has two roles; only events and labels may share")
+        return topics

@@ -1,0 +1,180 @@
+"""A real Apache Kafka broker on 127.0.0.1, run from Maven's jars.
+
+`python -m tests.kafka.broker` runs one in the foreground on KAFKA_PORT (9092 unless set).
+"""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+VERSION = "4.4.0"
+HOST = "127.0.0.1"
+USER, PASSWORD = "alice", "correct-horse-battery"
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ocostream"
+JARS = CACHE / f"kafka-{VERSION}"
+ARTIFACTS = [
+    ("org.apache.kafka", "kafka_2.13", VERSION),
+    ("org.slf4j", "slf4j-api", "2.0.17"),
+    ("org.slf4j", "slf4j-simple", "2.0.17"),
+]
+# One compiler tier and one collector thread leave the cores to the code under test.
+JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
+
+SINGLE_NODE = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    "auto.create.topics.enable": "false",
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 3000,
+    "log.cleaner.backoff.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 16 << 20,
+    "log.index.size.max.bytes": 1 << 20,
+}
+
+
+def missing_program():
+    """Name what this machine lacks to run a broker, if anything."""
+    needed = ["java"] if JARS.exists() else ["java", "mvn"]
+    return next((program for program in needed if not shutil.which(program)), None)
+
+
+def free_port():
+    with socket.create_server((HOST, 0)) as server:
+        return server.getsockname()[1]
+
+
+def fetch_jars():
+    if JARS.exists():
+        return
+    print(f"Fetching Apache Kafka {VERSION} into {JARS}", file=sys.stderr)
+    dependencies = "".join(
+        f"<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>"
+        f"<version>{version}</version></dependency>"
+        for group, artifact, version in ARTIFACTS
+    )
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        Path(folder, "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>ocostream</groupId>"
+            "<artifactId>broker</artifactId><version>1</version>"
+            f"<dependencies>{dependencies}</dependencies></project>"
+        )
+        command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+        subprocess.run(command, cwd=folder, check=True)
+        if not JARS.exists():  # another process may have fetched them meanwhile
+            Path(folder, "jars").rename(JARS)
+
+
+class Broker:
+    """One node. With `secure`, it also listens for SASL over TLS, as USER with PASSWORD."""
+
+    def __init__(self, folder, port=None, secure=False):
+        self.folder = Path(folder)
+        self.port = port or free_port()
+        self.address = f"{HOST}:{self.port}"
+        self.secure_address = f"{HOST}:{free_port()}" if secure else None
+        self.certificate = self.folder / "broker.pem"
+        self.process = None
+        self._properties = self.folder / "server.properties"
+        self._log = self.folder / "broker.log"
+
+    def __enter__(self):
+        fetch_jars()
+        self._configure()
+        storage = ["kafka.tools.StorageTool", "format", "-t", "b2Nvc3RyZWFtLWJyb2tlcg"]
+        scram = ["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"]
+        command = [*JAVA, *storage, "-c", self._properties, *(scram if self.secure_address else [])]
+        subprocess.run(command, check=True, capture_output=True)
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def start(self):
+        with self._log.open("w") as log:
+            command = [*JAVA, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        deadline = time.monotonic() + 180
+        while "Kafka Server started" not in (said := self._log.read_text()):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.process.kill()
+                raise RuntimeError(f"the broker did not start:\n{said[-3000:]}")
+            time.sleep(0.2)
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def _configure(self):
+        controller = f"{HOST}:{free_port()}"
+        listeners = f"PLAINTEXT://{self.address}"
+        properties = {**SINGLE_NODE, "log.dirs": self.folder / "data"}
+        if self.secure_address:
+            listeners += f",SASL_SSL://{self.secure_address}"
+            properties |= self._security()
+        properties |= {
+            "controller.quorum.voters": f"1@{controller}",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
+        }
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+
+    def _security(self):
+        store = self.folder / "broker.p12"
+        keytool = ["keytool", "-keystore", store, "-storepass", PASSWORD, "-alias", "broker"]
+        identity = ["-keyalg", "EC", "-dname", "CN=broker", "-ext", f"SAN=ip:{HOST}"]
+        for action in (["-genkeypair", *identity], ["-exportcert", "-rfc", "-file", self.certificate]):
+            subprocess.run([*keytool, *action], check=True, capture_output=True)
+        modules = "org.apache.kafka.common.security"
+        return {
+            "ssl.keystore.location": store,
+            "ssl.keystore.password": PASSWORD,
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+            ),
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                f"{modules}.scram.ScramLoginModule required;"
+            ),
+        }
+
+
+def main():
+    if program := missing_program():
+        sys.exit(f"The broker needs `{program}`: install Java 17 or later, and Maven.")
+    port = int(os.environ.get("KAFKA_PORT") or 9092)
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        sys.exit(f"Cannot listen on {HOST}:{port} ({error.strerror}); set KAFKA_PORT.")
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit())
+    with tempfile.TemporaryDirectory() as folder, Broker(folder, port) as broker:
+        print(f"Kafka {VERSION} is ready on {broker.address}. Ctrl-C stops it and drops its data.")
+        sys.stdout.flush()
+        sys.exit(broker.process.wait())
+
+
+if __name__ == "__main__":
+    main()
