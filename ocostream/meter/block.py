@@ -1,0 +1,67 @@
+"""Scored rows, cut into blocks at fixed counts so that no figure depends on how they arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.features.raw import RawRows, concat_rows, starts_of
+
+BLOCK = 1024  # rows
+
+
+class Block(NamedTuple):
+    """Rows with what was served for them. `baselines` has a column for each baseline."""
+
+    rows: RawRows
+    labels: Floats
+    weights: Floats
+    predictions: Floats
+    losses: Floats
+    baselines: Floats
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    def cut(self, start: int, stop: int) -> Block:
+        """Return a copy of some rows, which keeps no larger batch alive."""
+        starts, keys, values, shared = self.rows
+        starts = starts[start : stop + 1]
+        span = slice(starts[0], starts[-1])
+        keys = keys if shared else keys[span]
+        rows = RawRows(starts - starts[0], keys.copy(), values[span].copy(), shared)
+        return Block(rows, *(column[start:stop].copy() for column in self[1:]))
+
+    def last(self, count: int) -> Block:
+        return self if count >= self.size else self.cut(self.size - count, self.size)
+
+    def pieces(self) -> Iterator[Block]:
+        for start in range(0, self.size, BLOCK):
+            yield self.cut(start, start + BLOCK)
+
+
+def empty_block(baselines: int) -> Block:
+    none = np.zeros(0)
+    rows = RawRows(np.zeros(1, np.int64), np.zeros(0, np.int64), none)
+    return Block(rows, none, none, none, none, np.zeros((0, baselines)))
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    """Return the rows of one or more blocks in turn."""
+    blocks = [block for block in blocks if block.size] or blocks[:1]
+    if len(blocks) == 1:
+        return blocks[0]
+    parts, *columns = zip(*blocks, strict=True)
+    return Block(_join_rows(parts), *map(np.concatenate, columns))
+
+
+def _join_rows(parts: Sequence[RawRows]) -> RawRows:
+    keys = parts[0].keys
+    if not all(part.shared_keys and part.keys.tobytes() == keys.tobytes() for part in parts):
+        return concat_rows(parts)
+    sizes = np.full(sum(part.n_rows() for part in parts), len(keys))
+    return RawRows(starts_of(sizes), keys, np.concatenate([part.values for part in parts]), True)

@@ -1,0 +1,102 @@
+"""What a meter reports, and the levels at which its figures are worth an alert."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Kind = Literal["exact", "estimate", "approximate"]
+
+CONSTANT, PREVIOUS, EXPERT_MEAN = "constant", "previous", "expert_mean"
+
+STUCK_ROWS = 1024
+SHIFT_DEVIATIONS = 10.0
+SPIKE_ROWS = 256
+SPIKE_DEVIATIONS = 5.0
+# A window's loss over its best constant's. Chance alone takes a weak model a little above 1.
+WORSE_THAN_CONSTANT = 1.1
+
+
+@dataclass(frozen=True)
+class Regret:
+    """The loss paid against the best fixed model's in hindsight, as totals over some rows."""
+
+    estimate: float
+    """The loss paid, less `comparator_loss`. Negative where adapting beat every fixed model."""
+    comparator_loss: float
+    comparator: str
+    kind: Kind
+
+
+class Scores(NamedTuple):
+    """Weighted means over some rows."""
+
+    loss: float
+    baselines: Mapping[str, float]
+    mean_prediction: float
+    mean_label: float
+    accuracy: float | None
+    """For classifiers only."""
+    auc: float | None
+    """For classifiers that have met both classes."""
+
+
+class Bin(NamedTuple):
+    """Rows with like predictions. In a calibrated model the two means agree."""
+
+    weight: float
+    mean_prediction: float
+    mean_label: float
+
+
+class FeatureHealth(NamedTuple):
+    name: str
+    deviation: float
+    """The feature's usual standard deviation, in its own units."""
+    stuck: bool
+    """Whether it used to vary, yet has had one value (or none) for `STUCK_ROWS` rows."""
+    shift: float
+    """How many deviations its recent mean lies from its usual one."""
+
+
+class Deferred:
+    """A regret that is solved for on first use, on any thread, from values that never change."""
+
+    def __init__(self, solve: Callable[[], Regret]) -> None:
+        self.get = functools.cache(solve)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Deferred) and self.get() == other.get()
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A model's record at one moment. Taking one is cheap: the regrets are solved when read."""
+
+    loss: str
+    examples: int
+    weight: float
+    window_examples: int
+    window_weight: float
+    running: Scores | None
+    """Since the start. None until an example has had some weight."""
+    window: Scores | None
+    spike: float
+    """How many deviations the last `SPIKE_ROWS` rows' loss lies above that of earlier ones."""
+    calibration: tuple[Bin, ...]
+    features: tuple[FeatureHealth, ...]
+    """The numbers that are watched, and any category that has taken over its column."""
+    deferred_total: Deferred = field(repr=False)
+    deferred_window: Deferred = field(repr=False)
+
+    @property
+    def regret(self) -> Regret:
+        """The regret since the start."""
+        return self.deferred_total.get()
+
+    @property
+    def window_regret(self) -> float:
+        """The regret a row over the window, against the best fixed model for those rows alone."""
+        return self.deferred_window.get().estimate / (self.window_weight or 1.0)
