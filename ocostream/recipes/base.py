@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ocostream.core.protocols import Bettors, Learner
-from ocostream.learners.cocob import cocob_bettors
-from ocostream.reductions.coordinatewise import CoordinatewiseLearner
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ocostream.core.arrays import Floats
+from ocostream.core.protocols import Learner
+from ocostream.errors import InputError
+from ocostream.recipes import checks
+from ocostream.recipes.domains import Domain, Simplex
+
+# A gradient that was divided by its norm may be longer than 1 by this, in single precision.
+ROUNDING = 1e-6
+
+# Sparse input is wide past this many coordinates, if a row lists under this share of them.
+_WIDE = 10_000
+_SPARSE = 0.01
 
 
 @dataclass(frozen=True)
@@ -18,43 +32,78 @@ class Recipe(ABC):
     def start(self, size: int) -> Learner:
         """Return a new learner of `size` coordinates, whose types do not depend on `size`."""
 
+    def regret_bound(self, competitor: ArrayLike, horizon: int) -> float:
+        """Return the most regret that `horizon` rounds can bring against `competitor`.
+
+        It is infinite where nothing is proven, as for a competitor outside the domain.
+        """
+        point = checks.vector(competitor, "the competitor", self.size)
+        rounds, domain = checks.whole(horizon, "horizon", 0), self.plays_in(len(point))
+        return self._bound(point, rounds) if domain is None or point in domain else math.inf
+
+    def _bound(self, competitor: Floats, horizon: int) -> float:
+        return math.inf
+
+    @property
+    def gradient_norm(self) -> float | None:
+        """The q, at least 2, if it relies on gradients whose Lq norm is at most 1."""
+        return None
+
     @property
     def bounds_gradients(self) -> bool:
         """Whether it relies on gradients of norm at most 1, which estimators then see to."""
-        return False
+        return self.gradient_norm is not None
 
+    def check_gradients(self, gradients: Floats) -> None:
+        """Refuse a (T, d) array if any row is past the stated bound."""
+        if (order := self.gradient_norm) is None:
+            return
+        largest = np.abs(gradients).max(axis=1, initial=1e-300)
+        lengths = largest * np.linalg.norm(gradients / largest[:, None], order, axis=1)
+        if (longest := lengths.max(initial=0.0)) > 1.0 + ROUNDING:
+            where = f"row {lengths.argmax()}" if len(gradients) > 1 else "this one"
+            raise InputError(
+                f"{type(self).__name__} needs gradients of L{order:g} norm at most 1, and {where} "
+                f"has {longest:.7g}; scale the losses down, or use COCOB, which has no such bound"
+            )
 
-@dataclass(frozen=True)
-class Bettor(Recipe):
-    """A one-dimensional rule. Used as a learner, it bets on each coordinate apart."""
-
-    @abstractmethod
-    def start_bettors(self, count: int) -> Bettors:
-        """Return `count` independent bettors."""
-
-    def start(self, size: int) -> Learner:
-        return CoordinatewiseLearner(self.start_bettors(size))
-
-
-@dataclass(frozen=True)
-class COCOB(Bettor):
-    """Coin betting that needs no bound on the gradients (Orabona and Tommasi, 2017)."""
-
-    epsilon: float = 1.0
-
-    def start_bettors(self, count: int) -> Bettors:
-        return cocob_bettors(count, self.epsilon)
-
-
-@dataclass(frozen=True)
-class Coordinatewise(Recipe):
-    """A bettor on each coordinate."""
-
-    bettor: Bettor
-
-    def start(self, size: int) -> Learner:
-        return self.bettor.start(size)
+    def plays_in(self, size: int) -> Domain | None:
+        """Return the domain that its points are known to stay in, if there is one."""
+        return None
 
     @property
-    def bounds_gradients(self) -> bool:
-        return self.bettor.bounds_gradients
+    def on_simplex(self) -> bool:
+        """Whether its points are weights that sum to 1, so that it can mix experts."""
+        return isinstance(self.plays_in(1), Simplex)
+
+    @property
+    def size(self) -> int | None:
+        """The number of coordinates, if a setting fixes it."""
+        return checks.common_size(*(part.size for part in self._parts()))
+
+    @property
+    def visits_every_weight(self) -> bool:
+        """Whether a round costs as much on a sparse row as on a dense one."""
+        return any(part.visits_every_weight for part in self._parts() if isinstance(part, Recipe))
+
+    def check_width(self, size: int, listed: float) -> None:
+        """Refuse rows that list `listed` of `size` coordinates, if they would be far too slow."""
+        if size > _WIDE and listed < _SPARSE * size and self.visits_every_weight:
+            raise InputError(
+                f"{self} visits all {size:,} weights on every row, which is too slow for wide "
+                "sparse input; use OSD on a Ball or a Box, or lower max_features"
+            )
+
+    def _parts(self) -> Iterator[Recipe | Domain]:
+        for setting in vars(self).values():
+            for part in setting if isinstance(setting, tuple) else (setting,):
+                if isinstance(part, Recipe | Domain):
+                    yield part
+
+
+def check_recipe(recipe: object, owner: str) -> None:
+    if not isinstance(recipe, Recipe):
+        raise InputError(
+            f"{owner} needs a recipe, such as KT(), not {recipe!r}; "
+            "a class of your own goes in Custom(...)"
+        )

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from ocostream.core.protocols import Learner
 from ocostream.learners.mlpoly import ml_poly
 from ocostream.learners.newton import diagonal_newton, full_newton
-from ocostream.recipes.base import COCOB, Coordinatewise, Recipe
+from ocostream.recipes.base import Recipe
+from ocostream.recipes.bettors import COCOB, Coordinatewise
 from ocostream.reductions.blend import blend
 from ocostream.reductions.bounded import bounded
 from ocostream.reductions.rescaled import rescaled

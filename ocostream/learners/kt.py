@@ -1,0 +1,62 @@
+"""Krichevsky-Trofimov coin betting (Orabona and Pál, 2016).
+
+In round t, bet the fraction θ/t of the wealth, where θ is minus the sum of the gradients so far.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback
+from ocostream.core.rows import Row
+from ocostream.core.vectors import add_row, inner_product, is_round
+
+# A bettor sets aside its winnings past this, so that neither they nor their squares overflow.
+MOST_WEALTH = 1e100
+
+
+@compiled
+class KTBettors(NamedTuple):
+    accounts: Records
+
+    def bet(self, i: int) -> float:
+        account = self.accounts[i]
+        return float(account.coin_sum / account.next_round * account.wealth)
+
+    def settle(self, i: int, gradient: float) -> None:
+        account = self.accounts[i]
+        coin = min(max(-gradient, -1.0), 1.0)  # a larger one could take more than the wealth
+        account.wealth = min(account.wealth + coin * self.bet(i), MOST_WEALTH)
+        account.coin_sum += coin
+        account.next_round += 1.0
+
+
+@compiled
+class VectorKTLearner(NamedTuple):
+    """θ is a vector, and all coordinates share one wealth."""
+
+    coin_sum: Floats
+    totals: Records
+
+    def dot(self, x: Row) -> float:
+        totals = self.totals[0]
+        return float(inner_product(self.coin_sum, x) / totals.next_round * totals.wealth)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        if is_round(x, feedback):
+            totals = self.totals[0]
+            totals.wealth = min(totals.wealth - feedback.slope * self.dot(x), MOST_WEALTH)
+            add_row(self.coin_sum, x, -feedback.slope)
+            totals.next_round += 1.0
+
+
+def kt_bettors(count: int, epsilon: float) -> KTBettors:
+    return KTBettors(records(count, wealth=epsilon, coin_sum=0.0, next_round=1.0))
+
+
+def vector_kt(size: int, epsilon: float) -> VectorKTLearner:
+    return VectorKTLearner(np.zeros(size), records(1, wealth=epsilon, next_round=1.0))

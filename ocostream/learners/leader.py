@@ -1,0 +1,114 @@
+"""Follow the regularised leader on linear losses, where the leader has a closed form.
+
+With G the sum of the gradients, argmin <G, w> + ‖w − centre‖²/(2 step) is the projection of
+centre − step G. The plain leader is the limit of a large step.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.domains import BoxRegion, SimplexRegion
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback
+from ocostream.core.rows import Row
+from ocostream.core.vectors import add_row, inner_product, is_round
+from ocostream.learners.dual import DualVector, dual_vector
+
+# Finite, so that a tie (G = 0) stays at the centre.
+UNREGULARISED = 1e150
+
+
+@compiled
+class Schedule(NamedTuple):
+    """A constant step, or one that shrinks as 1/√t."""
+
+    first_step: float
+    shrinks: bool
+    totals: Records
+
+    def step(self) -> float:
+        return self.first_step / math.sqrt(self.totals[0].rounds + 1.0 if self.shrinks else 1.0)
+
+    def count_round(self) -> None:
+        self.totals[0].rounds += 1.0
+
+
+@compiled
+class BoxLeader(NamedTuple):
+    box: BoxRegion
+    centre: Floats
+    schedule: Schedule
+    gradient_sum: Floats
+
+    def dot(self, x: Row) -> float:
+        margin, step = 0.0, self.schedule.step()
+        for k in range(x.size()):
+            i, value = x.entry(k)
+            margin += self.box.clip(i, self.centre[i] - step * self.gradient_sum[i]) * value
+        return margin
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        if is_round(x, feedback):
+            self.schedule.count_round()
+            add_row(self.gradient_sum, x, feedback.slope)
+
+
+@compiled
+class BallLeader(NamedTuple):
+    """The regulariser's norm is the ball's own."""
+
+    radius: float
+    schedule: Schedule
+    gradient_sum: DualVector
+
+    def dot(self, x: Row) -> float:
+        step, length = self.schedule.step(), self.gradient_sum.norm()
+        if step * length > self.radius:
+            step = self.radius / length
+        return -step * self.gradient_sum.mirrored_dot(x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        if is_round(x, feedback):
+            self.schedule.count_round()
+            self.gradient_sum.add(x, feedback.slope)
+
+
+@compiled
+class SimplexLeader(NamedTuple):
+    simplex: SimplexRegion
+    schedule: Schedule
+    gradient_sum: Floats
+    point: Floats
+
+    def dot(self, x: Row) -> float:
+        return inner_product(self.point, x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        if is_round(x, feedback):
+            self.schedule.count_round()
+            add_row(self.gradient_sum, x, feedback.slope)
+            step = self.schedule.step()
+            for i in range(len(self.point)):
+                self.point[i] = -step * self.gradient_sum[i]
+            self.simplex.project(self.point)
+
+
+def schedule(first_step: float, shrinks: bool = False) -> Schedule:
+    return Schedule(float(first_step), shrinks, records(1, rounds=0.0))
+
+
+def box_leader(box: BoxRegion, centre: Floats, steps: Schedule) -> BoxLeader:
+    return BoxLeader(box, centre, steps, np.zeros(len(centre)))
+
+
+def ball_leader(size: int, radius: float, q: float, steps: Schedule) -> BallLeader:
+    return BallLeader(float(radius), steps, dual_vector(size, q))
+
+
+def simplex_leader(size: int, steps: Schedule) -> SimplexLeader:
+    return SimplexLeader(SimplexRegion(), steps, np.zeros(size), np.full(size, 1.0 / size))

@@ -1,0 +1,55 @@
+"""Online subgradient descent: step by D/√(2t), for a domain of diameter D, then project."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.domains import BoxRegion, Region
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback
+from ocostream.core.rows import Row
+from ocostream.core.vectors import add_row, inner_product, is_round
+
+
+@compiled
+class Descent(NamedTuple):
+    projection: Whole | Listed
+    diameter: float
+    point: Floats
+    totals: Records
+
+    def dot(self, x: Row) -> float:
+        return inner_product(self.point, x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        if is_round(x, feedback):
+            totals = self.totals[0]
+            totals.rounds += 1.0
+            add_row(self.point, x, -feedback.slope * self.diameter / math.sqrt(2.0 * totals.rounds))
+            self.projection.after(x, self.point)
+
+
+@compiled
+class Whole(NamedTuple):
+    region: Region
+
+    def after(self, x: Row, point: Floats) -> None:
+        self.region.project(point)
+
+
+@compiled
+class Listed(NamedTuple):
+    """In a box, only the coordinates that moved can have left it."""
+
+    box: BoxRegion
+
+    def after(self, x: Row, point: Floats) -> None:
+        for i in x.slots:
+            point[i] = self.box.clip(i, point[i])
+
+
+def descent(region: Region, diameter: float, centre: Floats) -> Descent:
+    projection = Listed(region) if isinstance(region, BoxRegion) else Whole(region)
+    return Descent(projection, float(diameter), centre, records(1, rounds=0.0))

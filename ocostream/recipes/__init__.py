@@ -1,0 +1,52 @@
+"""The online convex optimisation toolbox: frozen settings that nest, and start compiled learners."""
+
+from ocostream.recipes.base import Recipe
+from ocostream.recipes.bettors import COCOB, KT, ONS, Coordinatewise, VectorKT
+from ocostream.recipes.custom import Custom
+from ocostream.recipes.descent import L1OMD, OMD, OSD
+from ocostream.recipes.domains import Ball, Box, Domain, Simplex
+from ocostream.recipes.portfolio import (
+    Blend,
+    MLPoly,
+    Newton,
+    Rescaled,
+    expert_portfolio,
+    linear_portfolio,
+)
+from ocostream.recipes.reductions import (
+    Averaged,
+    Constrained,
+    MagnitudeDirection,
+    Shift,
+    Sum,
+    best_of_l1_l2,
+)
+
+__all__ = [
+    "COCOB",
+    "KT",
+    "L1OMD",
+    "OMD",
+    "ONS",
+    "OSD",
+    "Averaged",
+    "Ball",
+    "Blend",
+    "Box",
+    "Constrained",
+    "Coordinatewise",
+    "Custom",
+    "Domain",
+    "MLPoly",
+    "MagnitudeDirection",
+    "Newton",
+    "Recipe",
+    "Rescaled",
+    "Shift",
+    "Simplex",
+    "Sum",
+    "VectorKT",
+    "best_of_l1_l2",
+    "expert_portfolio",
+    "linear_portfolio",
+]

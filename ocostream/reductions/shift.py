@@ -1,0 +1,24 @@
+"""Move a learner's origin, where its regret is least, to a point of one's choice."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ocostream.core.arrays import Floats
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback, linear
+from ocostream.core.protocols import Learner
+from ocostream.core.rows import Row
+from ocostream.core.vectors import inner_product
+
+
+@compiled
+class ShiftLearner(NamedTuple):
+    inner: Learner
+    offset: Floats
+
+    def dot(self, x: Row) -> float:
+        return self.inner.dot(x) + inner_product(self.offset, x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        self.inner.update(x, linear(feedback.slope))

@@ -1,0 +1,23 @@
+"""Add two learners' points, and get the smaller of their regrets (Cutkosky, 2019)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ocostream.core.jit import compiled
+from ocostream.core.losses import Feedback, linear
+from ocostream.core.protocols import Learner
+from ocostream.core.rows import Row
+
+
+@compiled
+class SumLearner(NamedTuple):
+    first: Learner
+    second: Learner
+
+    def dot(self, x: Row) -> float:
+        return self.first.dot(x) + self.second.dot(x)
+
+    def update(self, x: Row, feedback: Feedback) -> None:
+        self.first.update(x, linear(feedback.slope))
+        self.second.update(x, linear(feedback.slope))
