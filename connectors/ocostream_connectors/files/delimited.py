@@ -1,0 +1,169 @@
+"""CSV and TSV. Arrow parses each block; only one that is not a record a line is first sifted."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ocostream.errors import InputError
+from ocostream.stream import cells
+from ocostream.stream.buffers import is_present, to_arrow, to_numpy
+from ocostream.stream.results import Reject
+from ocostream_connectors.files.column_types import ColumnTypes, Kind
+from ocostream_connectors.files.header import read_header
+from ocostream_connectors.files.inputs import ENCODING_ADVICE, Text, is_decoded
+from ocostream_connectors.files.layout import Block, Layout
+from ocostream_connectors.files.limits import BATCH_CELLS, MAX_LINE
+from ocostream_connectors.files.settings import FileSettings, advise
+
+_CHARACTERS_A_COLUMN = 2**17
+_LARGEST_BLOCK = 8 * BATCH_CELLS
+_QUOTED = r'"(?:[^"]++|"")*+'
+
+
+class _Sifted(NamedTuple):
+    records: list[str]
+    lines: list[int]
+    rejects: list[Reject]
+    unfinished: str
+    """A last record whose quote is still open."""
+
+
+class Delimited:
+    """The blocks of one file."""
+
+    def __init__(
+        self, text: Text, settings: FileSettings, layout: Layout, types: ColumnTypes
+    ) -> None:
+        self._text, self._settings, self._layout, self._types = text, settings, layout, types
+        header, self._delimiter = read_header(text, settings, layout.target)
+        self._width = len(header)
+        self._names = {str(j): name for j, name in enumerate(layout.admit(header)) if name}
+        layout.check()
+        mark = re.escape(self._delimiter)
+        field = rf'(?:{_QUOTED}"(?:(?!{mark}) )*+|(?!")[^{mark}\n]*+)'
+        self._fields = re.compile(rf"{field}[{mark}\n]")
+        self._record = re.compile(rf"((?:{field}{mark}){{{self._width - 1}}}+{field}){mark}*+\n")
+        self._open_record = re.compile(rf"(?:{field}{mark})*+{_QUOTED}\Z")
+
+    def __iter__(self) -> Iterator[Block]:
+        size = min(self._width * _CHARACTERS_A_COLUMN, _LARGEST_BLOCK)
+        unfinished = ""
+        while True:
+            first = self._text.next_line - unfinished.count("\n")
+            fresh = self._text.read(size)
+            if not (text := unfinished + fresh):
+                return
+            block, unfinished = self._line_by_line(text, first), ""
+            if block is None:
+                records, lines, rejects, unfinished = self._sift(text, first, more=bool(fresh))
+                columns = self._parse("".join(records).encode()) if records else {}
+                block = Block(columns, np.array(lines, np.int64), rejects)
+            yield _without_blank_rows(block)
+
+    def _line_by_line(self, text: str, first: int) -> Block | None:
+        """Return the block if each line is one sound record, as nearly all are."""
+        if '"' in text and not self._record.match(text, text.rfind("\n", 0, -1) + 1):
+            return None
+        with contextlib.suppress(pa.ArrowInvalid, UnicodeEncodeError):
+            columns = self._parse(text.encode())
+            if len(columns[self._layout.target]) == self._text.next_line - first:
+                return Block(columns, np.arange(first, self._text.next_line))
+        return None
+
+    def _parse(self, data: bytes) -> dict[str, pa.Array]:
+        """Return the columns, with those known to be numbers converted unless a cell is odd."""
+        kinds, quantities = self._types.kinds, self._layout.quantities
+        numbers = {
+            j: pa.float64()
+            for j, name in self._names.items()
+            if kinds.get(name) is Kind.NUMBER and name not in quantities
+        }
+        if numbers:
+            with contextlib.suppress(pa.ArrowInvalid):
+                return self._parse_as(data, numbers)
+        return self._parse_as(data, {})
+
+    def _parse_as(self, data: bytes, types: Mapping[str, pa.DataType]) -> dict[str, pa.Array]:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(
+                use_threads=False,
+                block_size=len(data) + 1,
+                column_names=list(map(str, range(self._width))),
+            ),
+            csv.ParseOptions(delimiter=self._delimiter),
+            csv.ConvertOptions(
+                check_utf8=False,
+                column_types={**dict.fromkeys(self._names, pa.string()), **types},
+                include_columns=list(self._names),
+                null_values=["", "NA", "N/A", "n/a", "NULL", "null", "\\N"],
+                decimal_point=self._settings.decimal,
+            ),
+        )
+        arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
+        return dict(zip(self._names.values(), map(_trimmed, arrays), strict=True))
+
+    def _sift(self, text: str, line: int, *, more: bool) -> _Sifted:
+        """Part the sound records from the rest. A bad record costs only its first line."""
+        sifted, start = _Sifted([], [], [], ""), 0
+        while start < len(text):
+            record = self._record.match(text, start)
+            end = record.end() if record else text.index("\n", start) + 1
+            if not is_decoded(text[start:end]):
+                detail = f"the line is not {self._settings.encoding} text; {ENCODING_ADVICE}"
+                sifted.rejects.append(Reject(line, None, "bad_encoding", detail))
+            elif record and record[1]:
+                sifted.records.append(f"{record[1]}\n")
+                sifted.lines.append(line)
+            elif more and self._open_record.match(text, start):
+                if len(text) - start <= MAX_LINE:
+                    return sifted._replace(unfinished=text[start:])
+                raise InputError(
+                    f"the quote on line {line} is not closed within "
+                    f"the limit of {MAX_LINE:,} characters"
+                )
+            elif text[start:end].strip(f"{self._delimiter} \t\n\x1a"):
+                sifted.rejects.append(Reject(line, None, "malformed", self._fault(text[start:end])))
+            line += text.count("\n", start, end)
+            start = end
+        return sifted
+
+    def _fault(self, line: str) -> str:
+        count = end = 0
+        while count <= 2 * self._width and (field := self._fields.match(line, end)):
+            count, end = count + 1, field.end()
+        if count <= 2 * self._width and end < len(line):
+            return f'field {count + 1} has a stray or unclosed quote; inside quotes, write " as ""'
+        fault = f"the line has {'more' if count > self._width else 'fewer'} fields than the "
+        fault += f"header's {self._width}"
+        other = max(",;\t|".replace(self._delimiter, ""), key=line.count)
+        if count == 1 and other in line:
+            return f"{fault}; if it should be split at {other!r}, {advise('delimiter', other)}"
+        return fault
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    """Return text without the spaces around it, and null for an empty cell."""
+    if not cells.is_text(column):
+        return column
+    text = pc.utf8_trim_whitespace(column)
+    filled = to_numpy(pc.binary_length(text), np.int32, 0) > 0
+    return pa.Array.from_buffers(
+        text.type, len(text), [to_arrow(filled).buffers()[1], *text.buffers()[1:]]
+    )
+
+
+def _without_blank_rows(block: Block) -> Block:
+    if not block.columns or any(column.null_count == 0 for column in block.columns.values()):
+        return block
+    filled = np.logical_or.reduce([is_present(column) for column in block.columns.values()])
+    columns = {name: column.filter(to_arrow(filled)) for name, column in block.columns.items()}
+    return Block(columns, block.lines[filled], block.rejects)

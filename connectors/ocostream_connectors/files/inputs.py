@@ -1,0 +1,175 @@
+"""From a path to bytes and lines of text: folders, standard input and compression."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import os
+import re
+import stat
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ocostream.errors import InputError
+from ocostream_connectors.files.limits import MAX_LINE
+from ocostream_connectors.files.settings import STANDARD_INPUT, FileSettings, Format, advise
+
+ENCODING_ADVICE = f'name the encoding: {advise("encoding", "cp1252")}, or "utf-16"'
+
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+_SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow"}
+_SUFFIXES: dict[str, Format] = {
+    **dict.fromkeys([".csv", ".tsv"], "csv"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
+}
+_WORKBOOK = "it is a workbook; save the sheet as CSV"
+
+
+def format_named_by(path: str | Path) -> Format | None:
+    """Return the format that a name such as `events.csv.gz` stands for."""
+    suffixes = reversed(Path(path).suffixes[-2:])
+    return next(filter(None, (_SUFFIXES.get(suffix.lower()) for suffix in suffixes)), None)
+
+
+def files_at(path: str) -> list[Path]:
+    """Return the file at `path`, or a folder's data files with `part-2` before `part-10`."""
+    root = Path(path)
+    if not root.is_dir():
+        return [root]
+    found = [
+        file
+        for file in root.rglob("*")
+        if file.is_file()
+        and not any(part.startswith((".", "_")) for part in file.relative_to(root).parts)
+        and (not file.suffix or format_named_by(file) == "parquet")
+    ]
+    if not found:
+        raise InputError("the folder holds no Parquet file; name a file to read other formats")
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading into one line that names the file."""
+    name = "standard input" if path == STANDARD_INPUT else path
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except MemoryError as error:
+        raise InputError(f"{name}: a batch does not fit in memory; save smaller ones") from error
+    except (*_DAMAGE, UnicodeError) as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} is damaged or cut short: {cause}") from error
+
+
+class Input:
+    """One open file or pipe, decompressed."""
+
+    def __init__(self, settings: FileSettings, cleanup: ExitStack) -> None:
+        self._settings = settings
+        piped = settings.path == STANDARD_INPUT
+        source = sys.stdin.fileno() if piped else settings.path
+        self._raw = cleanup.enter_context(open(source, "rb", closefd=not piped))  # noqa: PTH123, SIM115
+        status = os.fstat(self._raw.fileno())
+        self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
+        self.bytes = _decompressed(self._raw)
+        self.seekable = bool(self._size) and self.bytes is self._raw
+
+    @property
+    def fraction(self) -> float | None:
+        """How much has been read, or None for a pipe."""
+        if not self._size:
+            return None
+        return min(os.lseek(self._raw.fileno(), 0, os.SEEK_CUR) / self._size, 1.0)
+
+    def format(self) -> Format:
+        """Return the format that the settings, the first bytes or the name give, in that order."""
+        head = self.bytes.peek(8)
+        if not head:
+            raise InputError("it is empty")
+        if head.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError(_WORKBOOK)
+        signed = next((kind for mark, kind in _SIGNATURES.items() if head.startswith(mark)), None)
+        if head.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[{")):
+            signed = "jsonl"
+        return self._settings.format or signed or format_named_by(self._settings.path) or "csv"
+
+
+class Text:
+    """Whole lines of an input, all ending in a newline. Undecodable bytes become surrogates."""
+
+    def __init__(self, stream: io.BufferedReader, settings: FileSettings) -> None:
+        self._file = io.TextIOWrapper(stream, settings.encoding, "surrogateescape")
+        self.next_line = 1
+        while self.next_line <= settings.skip and self.read(0):
+            pass
+
+    def read(self, size: int) -> str:
+        """Return `size` characters and the rest of their last line, or "" at the end."""
+        try:
+            text = self._file.read(size)
+            begun = len(text) - text.rfind("\n") - 1
+            rest = self._file.readline(MAX_LINE + 1 - begun)
+        except UnicodeError as error:
+            raise InputError(f"{error}; {ENCODING_ADVICE}") from error
+        if begun + len(rest) > MAX_LINE and not rest.endswith("\n"):
+            line = self.next_line + text.count("\n")
+            raise InputError(f"line {line} is longer than the limit of {MAX_LINE:,} characters")
+        text += rest
+        if self.next_line == 1:
+            text = text.removeprefix("\ufeff")
+            if "\0" in text.partition("\n")[0]:
+                raise InputError(f"it is not {self._file.encoding} text; {ENCODING_ADVICE}")
+        if text and not text.endswith("\n"):
+            text += "\n"
+        self.next_line += text.count("\n")
+        return text
+
+
+def is_decoded(text: str) -> bool:
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+
+
+def _only_member(file: io.BufferedReader) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)]
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        raise InputError(_WORKBOOK)
+    if len(names) != 1:
+        raise InputError(f"the archive holds {len(names)} files; unpack the one to read")
+    try:
+        return archive.open(names[0])
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise InputError(f"unpack the archive first: {error}") from error
+
+
+_DECOMPRESSORS: dict[bytes, Callable[[io.BufferedReader], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"PK\x03\x04": _only_member,
+    rb"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+    rb"\x04\x22\x4d\x18": lambda file: pa.CompressedInputStream(file, "lz4"),
+}
+
+
+def _decompressed(file: io.BufferedReader) -> io.BufferedReader:
+    for signature, decompress in _DECOMPRESSORS.items():
+        if re.match(signature, file.peek(8)):
+            return io.BufferedReader(decompress(file))
+    return file

@@ -1,0 +1,124 @@
+"""Any supported file as batches for the runner."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+
+from ocostream.errors import InputError
+from ocostream.stream.job import Columns, Job
+from ocostream.stream.ports import Batch
+from ocostream_connectors.files.column_types import ColumnTypes
+from ocostream_connectors.files.columnar import Columnar
+from ocostream_connectors.files.delimited import Delimited
+from ocostream_connectors.files.inputs import Input, Text, blaming
+from ocostream_connectors.files.jsonlines import JsonLines
+from ocostream_connectors.files.layout import Block, Layout
+from ocostream_connectors.files.rejections import describe
+from ocostream_connectors.files.settings import FileSettings
+
+SAMPLE_ROWS = 10_000
+
+
+class Reader:
+    """Reads a file once, in constant memory. Faults in its first rows are raised on opening.
+
+    A batch's `lines` are line numbers for text, and row numbers for Parquet and Arrow.
+    """
+
+    def __init__(
+        self,
+        settings: FileSettings,
+        columns: Columns,
+        label_time: str | None = None,
+        baselines: Sequence[str] = (),
+    ) -> None:
+        self.settings, self.columns, self.label_time = settings, columns, label_time
+        self.unit = "line"
+        self._layout = Layout(columns, label_time, baselines)
+        self._types = ColumnTypes(settings, self._layout)
+        self._progress: Callable[[], float | None]
+        self.fraction: float | None = None
+        """How much of the file has been read, from 0 to 1. None for a pipe."""
+        with ExitStack() as cleanup, blaming(settings.path):
+            self._rest = map(self._batch, self._blocks(cleanup))
+            self._head = [self._first_batch()]
+            self._cleanup = cleanup.pop_all()
+        self.sample: pa.RecordBatch = self._head[0].rows.slice(0, SAMPLE_ROWS)
+
+    @classmethod
+    def for_job(cls, settings: FileSettings, job: Job) -> Self:
+        return cls(settings, job.columns, job.labels.time if job.labels else None, job.baselines)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def __iter__(self) -> Iterator[Batch]:
+        head, self._head = self._head, []
+        with blaming(self.settings.path):
+            for batch in itertools.chain(head, self._rest):
+                self.fraction = self._progress()
+                yield batch
+        self.fraction = 1.0
+
+    @property
+    def names(self) -> list[str]:
+        """The columns met so far, whether they are read or not."""
+        return list(self._layout.names)
+
+    @property
+    def features(self) -> list[str]:
+        """The sample's columns that the model will see."""
+        return [name for name in self.sample.schema.names if name not in self._layout.roles]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how columns were read. Later rows may add to it."""
+        return list(self._layout.notes.values())
+
+    def _blocks(self, cleanup: ExitStack) -> Iterable[Block]:
+        settings, layout, types = self.settings, self._layout, self._types
+        columnar = Columnar(layout, types)
+        self._progress = lambda: columnar.fraction
+        if Path(settings.path).is_dir():
+            self.unit = "row"
+            return columnar.folder(settings.path)
+        source = Input(settings, cleanup)
+        kind = source.format()
+        self.unit = "line" if kind in ("csv", "jsonl") else "row"
+        if kind == "parquet":
+            return columnar.parquet(source, cleanup)
+        self._progress = lambda: source.fraction
+        if kind == "arrow":
+            return columnar.arrow(source, cleanup)
+        text = Text(source.bytes, settings)
+        if kind == "csv":
+            return Delimited(text, settings, layout, types)
+        return JsonLines(text, layout, types)
+
+    def _batch(self, block: Block) -> Batch:
+        columns, lines, rejects = self._types.convert(block)
+        target = self.columns.target
+        columns.setdefault(target, pa.nulls(len(lines), pa.float64()))
+        rows = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+        return Batch(rows, unreadable=rejects, lines=lines)
+
+    def _first_batch(self) -> Batch:
+        for batch in self._rest:
+            undecoded = [reject for reject in batch.unreadable if reject.reason == "bad_encoding"]
+            if len(undecoded) > 1:  # one line may be damage; more are the file's habit
+                raise InputError(describe(undecoded[0]))
+            if batch.rows.num_rows:
+                self._layout.check(complete=False)
+                return batch
+            if batch.unreadable:
+                raise InputError(f"no row can be read: {describe(batch.unreadable[0], self.unit)}")
+        raise InputError("it has no rows")
