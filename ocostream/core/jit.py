@@ -19,6 +19,7 @@ from numba.core.typing.templates import make_overload_method_template
 from numba.extending import infer_getattr, overload, register_jitable
 
 from ocostream.core.cache import announce_compiles, compile_cached
+from ocostream.core.inlining import InlineOnly
 
 __all__ = ["Kernel", "announce_compiles", "compiled", "inlined", "kernel", "optional"]
 
@@ -34,7 +35,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
-_INLINE_OPTIONS = {**_OPTIONS, "forceinline": True}
+_INLINE_OPTIONS = {**_OPTIONS, "forceinline": True, "pipeline_class": InlineOnly}
 
 _classes: set[type] = set()
 _compiling = threading.RLock()
@@ -117,7 +118,7 @@ def shape_of(value: object) -> Hashable:
         return value.dtype, value.ndim, flags.c_contiguous, flags.writeable
     if isinstance(value, tuple):
         return type(value), *map(shape_of, value)
-    return (type(value), value.shape) if isinstance(value, Container) else type(value)
+    return type(value), value.shape if isinstance(value, Container) else None
 
 
 def is_native(value: object) -> bool:

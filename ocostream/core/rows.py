@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
 
 
@@ -22,7 +23,13 @@ class Row(NamedTuple):
         return len(self.values)
 
     def entry(self, k: int) -> tuple[int, float]:
-        return self.slots[k], self.values[k]
+        return non_negative(self.slots[k]), self.values[k]
+
+    def put(self, k: int, slot: int, value: float) -> None:
+        self.slots[non_negative(k)], self.values[k] = slot, value
+
+    def first(self, count: int) -> Row:
+        return Row(self.slots[:count], self.values[:count])
 
     def squared_norm(self) -> float:
         total = 0.0

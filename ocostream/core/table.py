@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Ints
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled, kernel
 
 ABSENT = -1
@@ -44,11 +45,14 @@ class KeyTable(NamedTuple):
 
     def bucket(self, key: int) -> int:
         buckets = self.scratch_buckets
-        mask = len(buckets) - 1
-        bucket = (key >> 1) & mask  # the lowest bit of a feature's key tells its kind
-        while buckets[bucket] != ABSENT and self.keys[buckets[bucket]] != key:
-            bucket = (bucket + 1) & mask
+        bucket = self.home(key)
+        while buckets[bucket] != ABSENT and self.keys[non_negative(buckets[bucket])] != key:
+            bucket = non_negative((bucket + 1) & (len(buckets) - 1))
         return bucket
+
+    def home(self, key: int) -> int:
+        """Return the first bucket to try. The lowest bit of a feature's key tells its kind."""
+        return non_negative((key >> 1) & (len(self.scratch_buckets) - 1))
 
 
 def key_table(capacity: int) -> KeyTable:
