@@ -14,7 +14,7 @@ from ocostream.estimators.steps import MARGIN, PREDICTION
 from ocostream.estimators.targets import as_class
 from ocostream.features.dicts import Features
 from ocostream.recipes.base import Recipe
-from ocostream.recipes.portfolio import linear_portfolio
+from ocostream.recipes.portfolio import classifier_portfolio
 
 
 class _Classifier(LinearEstimator, base.MiniBatchClassifier):
@@ -74,7 +74,7 @@ class ParameterFreeClassifier(_Classifier):
         self.max_features = max_features
         self.standardize = standardize
         self.fit_intercept = fit_intercept
-        self._start_linear(learner or linear_portfolio(), as_class, loss="logistic")
+        self._start_linear(learner or classifier_portfolio(), as_class, loss="logistic")
 
 
 class HingeClassifier(_Classifier):
@@ -122,7 +122,7 @@ class HingeClassifier(_Classifier):
 
     def _recipe(self) -> Recipe:
         if self.radius is None:
-            return self.learner or linear_portfolio()
+            return self.learner or classifier_portfolio()
         if not 0 < self.radius < math.inf:
             raise ValueError(f"radius must be a positive number or None, not {self.radius!r}")
         from ocostream.recipes import OSD, Ball, Constrained

@@ -37,7 +37,7 @@ def coefficients(model: LinearModel, names: list[Hashable]) -> Coefficients:
     point, features = slot_weights(model), model.scaler.features[: len(names)]
 
     def weights_at(slots: Any) -> Floats:
-        return point[slots.astype(np.int64)]
+        return point.take(np.asarray(slots, np.int64))
 
     slopes = weights_at(features["slot"]) * features["gain"]
     levels = np.where(features["level"] == INTERCEPT, 0.0, weights_at(features["level"]))

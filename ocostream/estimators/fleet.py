@@ -53,9 +53,11 @@ class Fleet:
         count = len(steps.row)
         if count == 0:
             return
-        row, model = (np.require(indices, np.int64, "CW") for indices in steps[:2])
-        action = np.require(steps.action, np.int8, "CW")
-        labels, weights = (np.require(values, np.float64, "CW") for values in (labels, weights))
+        row, model = (np.require(indices, np.int64, ["C", "W"]) for indices in steps[:2])
+        action = np.require(steps.action, np.int8, ["C", "W"])
+        labels, weights = (
+            np.require(values, np.float64, ["C", "W"]) for values in (labels, weights)
+        )
         # The kernel checks neither a type nor an index.
         n_rows = min(rows.n_rows(), len(labels), len(weights), len(served))
         if not (len(model) == len(action) == count and row.min() >= 0 and row.max() < n_rows):

@@ -20,7 +20,7 @@ from ocostream.recipes.portfolio import start_bounded
 from ocostream.reductions.blend import BlendLearner
 
 # In deviations. A class seldom turns on how far out a value is; a quantity should follow its line.
-CLIPS = [6.0, 50.0, 3.0, 0.999]
+_CLIP_FOR_CLASSES, _CLIP_FOR_QUANTITIES = 6.0, 50.0
 
 
 @compiled
@@ -136,7 +136,7 @@ class LinearBlueprint:
     def start(self, size: int) -> LinearModel:
         objective, learner = self.objective, start_bounded(self.recipe, size)
         kind = KINDS[objective.loss]
-        clip = CLIPS[0] if kind in (LOGISTIC, HINGE) else CLIPS[1]
+        clip = _CLIP_FOR_CLASSES if kind in (LOGISTIC, HINGE) else _CLIP_FOR_QUANTITIES
         return LinearModel(
             kind,
             float(objective.quantile),

@@ -21,7 +21,13 @@ from ocostream.estimators.targets import as_probability, as_quantity
 from ocostream.features import Category, Encoded, encode
 from ocostream.features.dicts import Features, as_number
 from ocostream.recipes.base import Recipe
-from ocostream.recipes.portfolio import Blend, Newton, Rescaled, expert_portfolio, linear_portfolio
+from ocostream.recipes.portfolio import (
+    Blend,
+    Newton,
+    Rescaled,
+    expert_portfolio,
+    regressor_portfolio,
+)
 
 _LOSSES = ("squared", "absolute", "quantile")
 
@@ -80,7 +86,7 @@ class ParameterFreeRegressor(LinearEstimator, _Regressor):
         self.max_features = max_features
         self.standardize = standardize
         self.fit_intercept = fit_intercept
-        recipe = learner or linear_portfolio()
+        recipe = learner or regressor_portfolio()
         if standardize and not isinstance(recipe, Newton | Blend | Rescaled):
             recipe = Rescaled(recipe)
         self._start_linear(recipe, as_quantity, loss=loss, quantile=quantile)

@@ -62,7 +62,7 @@ class Work(NamedTuple):
 
 @kernel
 def run_steps(models: Pinned[Model], works: Pinned[Work], start: int, stop: int) -> tuple[int, int]:
-    """Run steps until one needs a larger model. Return where it stopped, and the features gained."""
+    """Run steps until one needs a larger model. Return the step reached and features gained."""
     steps, rows, labels, weights, served = works[0]
     i, gained = start, 0
     while i < stop:
@@ -98,6 +98,7 @@ def pin(work: Work) -> Pinned[Work]:
 def blank_work(width: int) -> Work:
     """Return work on one row of up to `width` entries: step 0 predicts, step 1 also learns."""
     numbers = np.ones(2 + width)  # label, weight and values together, to be written at one go
-    steps = Steps(*np.zeros((2, 2), np.int64), np.array([PREDICT, PREDICT | LEARN], np.int8))
+    firsts = np.zeros(2, np.int64)
+    steps = Steps(firsts, firsts, np.array([PREDICT, PREDICT | LEARN], np.int8))
     rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), numbers[2:])
     return Work(steps, rows, numbers[:1], numbers[1:2], np.zeros((1, MEMBERS)))

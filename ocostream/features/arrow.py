@@ -71,10 +71,10 @@ def _values(name: Hashable, array: Any) -> Floats:
 def _numbers(name: Hashable, array: Any) -> Floats:
     kind = array.type
     if pa.types.is_date32(kind):
-        return _buffer(array, np.int32) * 86400.0
+        return _buffer(array, np.int32).astype(np.float64) * 86400.0
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
         ticks = _buffer(array, np.int32 if kind.bit_width == 32 else np.int64)
-        return ticks / _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
+        return ticks.astype(np.float64) / _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
     if pa.types.is_decimal(kind):
         array = array.cast(pa.string())  # a direct cast can miss the nearest float
     elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):

@@ -45,7 +45,7 @@ def _encode_sparse(X: Any) -> Encoded:
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
-    values = np.require(X.data, np.float64, "CW")
+    values = np.require(X.data, np.float64, ["C", "W"])
     rows = RawRows(X.indptr.astype(np.int64), index_keys(X.indices), values)
     return Encoded(rows, lambda positions: X.indices[positions].tolist())
 

@@ -48,7 +48,7 @@ def column_key(name: Hashable) -> int:
 def index_keys(indices: NDArray[np.integer[Any]]) -> Ints:
     """Return the keys of columns whose names are these integers."""
     keys = np.empty(len(indices), np.int64)
-    _hash_indices(np.require(indices, np.int64, "CW"), keys)
+    _hash_indices(np.require(indices, np.int64, ["C", "W"]), keys)
     return keys
 
 

@@ -79,7 +79,7 @@ class Lexicon:
         ]
         if len(names) != len(state["keys"]):
             raise ValueError("the stored names and keys differ in number")
-        self._append(np.require(state["keys"], np.int64, "CW"), names)
+        self._append(np.require(state["keys"], np.int64, ["C", "W"]), names)
 
     @classmethod
     def from_state(cls, state: State) -> Lexicon:

@@ -47,7 +47,7 @@ class Encoded(NamedTuple):
 def matrix_rows(keys: Ints, values: Floats) -> RawRows:
     """Return the rows of a matrix, given a key for each column or for each cell."""
     count, width = values.shape
-    flat = np.require(values, np.float64, "CW").reshape(-1)
+    flat = np.require(values, np.float64, ["C", "W"]).reshape(-1)
     return RawRows(np.arange(count + 1) * width, keys.reshape(-1), flat, keys.ndim == 1)
 
 

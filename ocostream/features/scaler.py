@@ -15,6 +15,7 @@ import math
 from typing import NamedTuple
 
 from ocostream.core.arrays import Records, records
+from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled, inlined
 from ocostream.core.protocols import Learner, rescale
 from ocostream.core.rows import Row, empty_row
@@ -29,6 +30,8 @@ _LARGEST_UNSCALED = 1e30  # and so do a learner's squares
 _TRIM = 6.0  # in deviations: the most that one value counts for in a scale
 _GROWTH = 0.27  # not a round number, or rounding would break ties on whole-number columns
 _MEMORY = 65536.0  # values behind a scale
+_FEW = 8.0  # values
+_FITS_IN_CACHE = 4096  # features
 _SURELY_A_TABLE = 64  # numbers
 
 
@@ -49,41 +52,41 @@ class Scaler(NamedTuple):
 
     def row(self, raw: RawRow) -> Row:
         """Return the scaled row. Features that were never observed are left out."""
-        slots, values = self.scratch_row
-        slots[0], values[0] = INTERCEPT, 1.0
-        size, position = int(self.fit_intercept), ABSENT
+        row, size = self.scratch_row, int(self.fit_intercept)
+        row.put(0, INTERCEPT, 1.0)
+        in_turn = self.count_in_turn(raw)
+        if in_turn < len(raw.keys):
+            self.warm(raw)
         for k in range(len(raw.keys)):
-            if not math.isfinite(raw.values[k]):
+            position = k if k < in_turn else self.locate(raw.keys[k])
+            if position == ABSENT or not math.isfinite(raw.values[k]):
                 continue
-            position = self.locate(raw.keys[k], position)
-            if position == ABSENT:
-                continue
-            feature = self.features[position]
+            feature = self.features[non_negative(position)]
             if position >= self.max_features and self.lists(size, int(feature.slot)):
                 continue
-            value = (min(max(raw.values[k], -_LARGEST), _LARGEST) - feature.centre) * feature.gain
-            slots[size], values[size] = int(feature.slot), min(max(value, -self.clip), self.clip)
+            value = (_bounded(raw.values[k], _LARGEST) - feature.centre) * feature.gain
+            row.put(size, int(feature.slot), _bounded(value, self.clip))
             size += 1
             if feature.level != INTERCEPT:
-                slots[size], values[size] = int(feature.level), 1.0
+                row.put(size, int(feature.level), 1.0)
                 size += 1
-        return Row(slots[:size], values[:size])
+        return row.first(size)
 
     def observe(self, raw: RawRow, learner: Learner) -> bool:
         """Take a row into the slots and scales. Return whether `row` would now differ."""
-        totals, position, changed = self.totals[0], ABSENT, False
+        totals, in_turn, changed = self.totals[0], self.count_in_turn(raw), False
         for k in range(len(raw.keys)):
             key = raw.keys[k]
             if not math.isfinite(raw.values[k]):
                 continue
-            value = min(max(raw.values[k], -_LARGEST), _LARGEST)
-            position = self.locate(key, position)
+            value = _bounded(raw.values[k], _LARGEST)
+            position = k if k < in_turn else self.locate(key)
             if position == ABSENT:
                 position, changed = self.admit(key, value, raw), True
-            feature = self.features[position]
+            feature = self.features[non_negative(position)]
             if self.standardize and not is_category(key):
-                if feature.centred and feature.level == INTERCEPT and feature.seen < totals.rows:
-                    feature.level, changed = self.new_slot(), True
+                if feature.seen < totals.rows and feature.centred:
+                    changed |= self.mind_the_gap(position)
                 if self.measure(position, value):
                     self.refresh(position, learner)
                     changed = True
@@ -91,13 +94,30 @@ class Scaler(NamedTuple):
         totals.rows += 1.0
         return changed
 
-    def locate(self, key: int, previous: int) -> int:
+    def count_in_turn(self, raw: RawRow) -> int:
+        """Return how many keys come as they first came, as a table's do. They need no search."""
+        count = min(len(raw.keys), self.table.size())
+        for k in range(count):
+            if raw.keys[k] != self.table.keys[k]:
+                return k
+        return count
+
+    def warm(self, raw: RawRow) -> None:
+        """Ask for a row's memory all at once, so that a wide model waits for it only thrice."""
         table = self.table
-        if previous + 1 < table.size() and table.keys[previous + 1] == key:
-            return previous + 1  # as a table's columns come, in the order they first came
-        position = table.find(key)
-        if position == ABSENT and table.size() >= self.max_features:
-            position = table.find(shared_key(key, shared_count(self.max_features)))
+        if table.size() > _FITS_IN_CACHE:
+            for key in raw.keys:
+                prefetch(table.scratch_buckets, table.home(key))
+            for key in raw.keys:
+                position = max(table.scratch_buckets[table.home(key)], 0)
+                prefetch(table.keys, position)
+                prefetch(self.features, position)
+                prefetch(self.features, position + 1)
+
+    def locate(self, key: int) -> int:
+        position = self.table.find(key)
+        if position == ABSENT and self.table.size() >= self.max_features:
+            position = self.table.find(shared_key(key, shared_count(self.max_features)))
         return position
 
     def lists(self, size: int, slot: int) -> bool:
@@ -116,7 +136,8 @@ class Scaler(NamedTuple):
             feature.gain = 1.0
             return position
         totals.numbers += 1.0
-        if self.fit_intercept and self.is_tabular(raw):
+        totals.is_text = not self.is_tabular(raw)
+        if self.fit_intercept and not totals.is_text:
             feature.centred, feature.centre = 1.0, value
         return position
 
@@ -128,16 +149,30 @@ class Scaler(NamedTuple):
                 totals.present += math.isfinite(value)
         return bool(totals.numbers <= max(_SURELY_A_TABLE, 2.0 * totals.present))
 
+    def mind_the_gap(self, position: int) -> bool:
+        """Deal with a centred number that has been absent. Return whether that changed it."""
+        feature, totals = self.features[position], self.totals[0]
+        if totals.is_text and feature.count < _FEW and 2.0 * feature.seen < totals.rows:
+            # A word of the first few rows, when text could not yet be told from a table.
+            feature.centred = feature.centre = feature.gain = 0.0
+            feature.count = feature.total = feature.squares = 0.0
+            feature.level = INTERCEPT
+        elif feature.level == INTERCEPT:
+            feature.level = self.new_slot()
+        else:
+            return False
+        return True
+
     def new_slot(self) -> float:
         self.totals[0].slots += 1.0
         return float(self.totals[0].slots - 1.0)
 
     def measure(self, position: int, value: float) -> bool:
         """Add a value to a feature's moments. Return whether a new scale is due."""
-        feature = self.features[position]
+        feature = self.features[non_negative(position)]
         if feature.gain == 0.0 and abs(value - feature.centre) > 1.0 / _LARGEST:
             feature.gain, feature.due = 1.0 / abs(value - feature.centre), 0.0
-        z = min(max((value - feature.centre) * feature.gain, -_TRIM), _TRIM)
+        z = _bounded((value - feature.centre) * feature.gain, _TRIM)
         feature.count += 1.0
         feature.total += z
         feature.squares += z * z
@@ -147,7 +182,7 @@ class Scaler(NamedTuple):
         feature = self.features[position]
         mean, square = feature.total / feature.count, feature.squares / feature.count
         variance = square - mean * mean
-        on_an_offset = feature.count >= 8.0 and 1e-24 < variance < 0.01 * square
+        on_an_offset = feature.count >= _FEW and 1e-24 < variance < 0.01 * square
         if self.fit_intercept and not feature.centred and on_an_offset:
             feature.centred, feature.level = 1.0, self.new_slot()
         shift = mean if feature.centred else 0.0
@@ -160,6 +195,11 @@ class Scaler(NamedTuple):
         feature.count = feature.squares = min(feature.count, _MEMORY)
         feature.total = feature.count * (mean - shift) / stretch
         feature.due = 2.0 * feature.count * (1.0 + _GROWTH)
+
+
+@inlined
+def _bounded(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
 
 
 @inlined
@@ -191,7 +231,7 @@ def scaler(
         seen=0.0,
         born=0.0,
     )
-    totals = records(1, rows=0.0, slots=1.0, numbers=0.0, counted=-1.0, present=0.0)
+    totals = records(1, rows=0.0, slots=1.0, numbers=0.0, counted=-1.0, is_text=0.0, present=0.0)
     return Scaler(
         int(max_features),
         bool(standardize),

@@ -23,7 +23,8 @@ class MLPolyMixer(NamedTuple):
 
     discount: float
     linearised: bool
-    forgiving: bool
+    floored: bool
+    guarded: bool
     experts: Records
     totals: Records
 
@@ -56,9 +57,9 @@ class MLPolyMixer(NamedTuple):
             return
 
         guard = 1.0
-        if self.forgiving and 0.0 < 4.0 * totals.largest < largest * largest:
+        if self.guarded and 0.0 < 4.0 * totals.largest < largest * largest:
             guard = 2.0 * math.sqrt(totals.largest) / largest
-        floor = 0.0 if self.forgiving else -math.inf
+        floor = 0.0 if self.floored else -math.inf
         for k in range(x.size()):
             expert = self.experts[x.entry(k)[0]]
             regret = guard * expert.latest
@@ -67,7 +68,11 @@ class MLPolyMixer(NamedTuple):
         totals.largest = max(self.discount * totals.largest, (guard * largest) ** 2)
 
 
-def ml_poly(size: int, discount: float, linearised: bool, forgiving: bool) -> MLPolyMixer:
+def ml_poly(
+    size: int, discount: float, linearised: bool, floored: bool, guarded: bool
+) -> MLPolyMixer:
     experts = records(size, regret=0.0, squares=0.0, latest=0.0)
     totals = records(1, largest=0.0)
-    return MLPolyMixer(float(discount), bool(linearised), bool(forgiving), experts, totals)
+    return MLPolyMixer(
+        float(discount), bool(linearised), bool(floored), bool(guarded), experts, totals
+    )

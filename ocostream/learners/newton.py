@@ -4,7 +4,7 @@ With covariance P, spread s = xᵀPx, slope g and curvature h:
 
     w ← w − Px g / (1 + hs)        P ← P − Px xᵀP h / (1 + hs)
 
-`drift` is added to P's diagonal each round, so that old rounds fade and the weights can move.
+`drift` is added to P's diagonal for each round, so that old rounds fade and the weights can move.
 """
 
 from __future__ import annotations
@@ -15,42 +15,43 @@ from typing import NamedTuple
 import numpy as np
 
 from ocostream.core.arrays import Floats, Ints, Records, records
+from ocostream.core.cpu import add_scaled, in_lanes, non_negative
 from ocostream.core.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, LOGISTIC, QUANTILE, Feedback, sigmoid
 from ocostream.core.rows import Row, empty_row
 
-# For normal noise, 1 / density at a quantile is 3 to 4 mean absolute errors.
-_INVERSE_DENSITY = 3.5
-_NOISE_MEMORY = 100.0
-OUTSIDE = -1
+_INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute errors
+_HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
+_MEMORY = 100.0  # rounds behind a running mean, and the most that a rare feature drifts for
+_FREQUENT = 50  # a feature in one row of this many earns a place in a full covariance
 
 
 @compiled
 class StepRule(NamedTuple):
-    """Gives every loss a slope and a curvature, by smoothing those that have a kink."""
+    """Gives every loss a slope and a curvature, by smoothing those that have a kink.
 
-    noise: Records
-    knobs: Floats
+    A margin that is uncertain should say less about a class: it is divided by √(1 + πs/8). The
+    learner plays its margins times `trust`, the recent mean of that factor, and so stays linear.
+    """
+
+    totals: Records
 
     def step(self, feedback: Feedback, spread: float) -> tuple[float, float]:
-        """Return g / (1 + hs) and h / (1 + hs)."""
+        """Count a round, and return g / (1 + hs) and h / (1 + hs)."""
         loss, slope, curvature = feedback.loss, feedback.slope, feedback.curvature
+        totals = self.totals[0]
+        totals.rounds += 1.0
+        share = 1.0 / min(totals.rounds, _MEMORY)
         if loss.kind == LOGISTIC or loss.kind == HINGE:
-            doubt = 1.0 / math.sqrt(1.0 + self.knobs[0] * spread)
-            margin = feedback.margin
-            if loss.kind == HINGE:
-                doubt *= self.knobs[1]
-                margin -= (2.0 * loss.label - 1.0) * self.knobs[2]
-            p = sigmoid(doubt * margin)
-            slope = loss.weight * doubt * (p - loss.label)
-            curvature = loss.weight * doubt * doubt * p * (1.0 - p)
-            curvature /= max(1.0 - curvature * spread * self.knobs[3], 0.1)
-            slope *= 1.0 + curvature * spread * self.knobs[3]
+            factor = 1.0 / math.sqrt(1.0 + math.pi / 8.0 * spread)
+            steepness = factor * (_HINGE_STEEPNESS if loss.kind == HINGE else 1.0)
+            p = sigmoid(steepness * feedback.margin / totals.trust)
+            slope = loss.weight * steepness * (p - loss.label)
+            curvature = loss.weight * steepness * steepness * p * (1.0 - p)
+            totals.trust = max(totals.trust + share * (factor - totals.trust), 1e-100)
         elif loss.kind == ABSOLUTE or loss.kind == QUANTILE:
-            noise = self.noise[0]
-            noise.memory = min(noise.memory + 1.0, _NOISE_MEMORY)
-            noise.size += (abs(feedback.margin - loss.label) - noise.size) / noise.memory
-            slope *= _INVERSE_DENSITY * noise.size * (1.0 if loss.kind == ABSOLUTE else 2.0)
+            totals.error += share * (abs(feedback.margin - loss.label) - totals.error)
+            slope *= _INVERSE_DENSITY * totals.error * (1.0 if loss.kind == ABSOLUTE else 2.0)
             curvature = 2.0 * loss.weight
         damping = 1.0 / (1.0 + curvature * spread)
         return slope * damping, curvature * damping
@@ -60,6 +61,7 @@ class StepRule(NamedTuple):
 class DiagonalNewton(NamedTuple):
     """Keeps only the diagonal of P. Slot 0, an estimator's intercept, has a drift of its own."""
 
+    prior: float
     drift: float
     intercept_drift: float
     rule: StepRule
@@ -70,7 +72,7 @@ class DiagonalNewton(NamedTuple):
         for k in range(x.size()):
             i, value = x.entry(k)
             margin += self.beliefs[i].weight * value
-        return margin
+        return float(margin * self.rule.totals[0].trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         self.beliefs[0].variance += self.intercept_drift
@@ -85,117 +87,125 @@ class DiagonalNewton(NamedTuple):
         return spread
 
     def move(self, x: Row, step: float, shrink: float) -> None:
+        now = self.rule.totals[0].rounds
         for k in range(x.size()):
             i, value = x.entry(k)
-            belief = self.beliefs[i]
-            gain = belief.variance * value
-            belief.weight -= gain * step
-            kept = max(belief.variance - gain * gain * shrink, 0.0)
-            belief.variance = kept + self.drift * (value != 0.0)
+            if value != 0.0:
+                belief = self.beliefs[i]
+                gain = belief.variance * value
+                belief.weight -= gain * step
+                kept = max(belief.variance - gain * gain * shrink, 0.0)
+                belief.variance = kept + self.drift * min(now - belief.last_seen, _MEMORY)
+                belief.last_seen = now
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
         belief = self.beliefs[slot]
         self.beliefs[anchor].weight += belief.weight * shift
-        belief.weight *= stretch
-        belief.variance = min(
-            belief.variance * stretch * stretch, max(belief.variance, self.rule.knobs[4])
-        )
+        # The prior was meant for values of size 1, so what is left of it moves to the new scale.
+        doubt = min(belief.variance / self.prior, 1.0)
+        kept = 1.0 / (1.0 + max(stretch * stretch - 1.0, 0.0) * doubt)
+        belief.weight *= stretch * kept
+        belief.variance *= stretch * stretch * kept
 
 
 @compiled
 class FullNewton(NamedTuple):
-    """Keeps all of P for the first coordinates to prove frequent, and its diagonal for the rest."""
+    """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
+
+    `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
+    """
 
     diagonal: DiagonalNewton
     covariance: Floats
-    head: Ints  # the slot at each place of the covariance
-    places: Ints  # the place of each slot, or OUTSIDE
-    sightings: Floats
-    totals: Records
+    head: Ints
+    head_size: Ints
+    places: Ints
     scratch_gain: Floats
-    scratch_tail: Row
+    scratch_inside: Row
+    scratch_outside: Row
 
     def dot(self, x: Row) -> float:
         return self.diagonal.dot(x)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        tail = self.split(x)
-        size, gain = int(self.totals[0].head_size), self.scratch_gain
-        for j in range(size):
-            gain[j] = 0.0
-        for k in range(x.size()):
-            i, value = x.entry(k)
-            if self.places[i] != OUTSIDE:
-                row = self.covariance[self.places[i]]
-                for j in range(size):
-                    gain[j] += row[j] * value
-        spread = 0.0
-        for k in range(x.size()):
-            i, value = x.entry(k)
-            if self.places[i] != OUTSIDE:
-                spread += gain[self.places[i]] * value
-
-        spread = max(spread, 0.0) + self.diagonal.spread(tail)
-        step, shrink = self.diagonal.rule.step(feedback, spread)
-        self.diagonal.move(tail, step, shrink)
-        root = math.sqrt(shrink)
-        for j in range(size):
-            self.diagonal.beliefs[self.head[j]].weight -= gain[j] * step
-            gain[j] *= root  # so that rounding keeps P symmetric
+        inside, outside = self.split(x)
+        diagonal, P, gain, size = self.diagonal, self.covariance, self.scratch_gain, self.size()
         for place in range(size):
-            row, own_gain = self.covariance[place], gain[place]
-            for j in range(size):
-                row[j] -= own_gain * gain[j]
-        for k in range(x.size()):
-            i, value = x.entry(k)
-            place = self.places[i]
-            if place != OUTSIDE and value != 0.0:
-                self.covariance[place, place] += (
-                    self.diagonal.drift + (i == 0) * self.diagonal.intercept_drift
-                )
+            gain[place] = 0.0
+        for k in range(inside.size()):
+            place, value = inside.entry(k)
+            add_scaled(gain, value, P[place], size)
+        spread = 0.0
+        for k in range(inside.size()):
+            place, value = inside.entry(k)
+            spread += gain[place] * value
 
-    def split(self, x: Row) -> Row:
-        """Admit to the head what has become frequent, and return the entries still outside."""
-        totals, tail, outside = self.totals[0], self.scratch_tail, 0
-        totals.rounds += 1.0
+        step, shrink = diagonal.rule.step(feedback, max(spread, 0.0) + diagonal.spread(outside))
+        diagonal.move(outside, step, shrink)
+        root = math.sqrt(shrink)
+        for place in range(size):
+            diagonal.beliefs[non_negative(self.head[place])].weight -= gain[place] * step
+            gain[place] *= root  # so that rounding keeps P symmetric
+        for place in range(size):
+            add_scaled(P[place], -gain[place], gain, size)
+        for k in range(inside.size()):
+            place = inside.entry(k)[0]
+            P[place, place] += diagonal.drift
+        if self.places[0] >= 0:
+            P[self.places[0], self.places[0]] += diagonal.intercept_drift
+
+    def size(self) -> int:
+        return int(self.head_size[0])
+
+    def split(self, x: Row) -> tuple[Row, Row]:
+        """Return the row's entries in the head, by place, and those outside it, by slot."""
+        inside, outside, n_inside, n_outside = self.scratch_inside, self.scratch_outside, 0, 0
         for k in range(x.size()):
             i, value = x.entry(k)
-            if self.places[i] != OUTSIDE or value == 0.0:
+            if value == 0.0:
                 continue
-            self.sightings[i] += 1.0
-            place, seen = int(totals.head_size), self.sightings[i]
-            kn = self.diagonal.rule.knobs
-            if place < len(self.head) and seen * min(seen, kn[5]) >= totals.rounds * kn[6] - kn[7]:
-                self.head[place], self.places[i] = i, place
-                self.covariance[place, place] = self.diagonal.beliefs[i].variance
-                totals.head_size += 1.0
+            if self.places[i] < 0 and self.size() < len(self.head):
+                self.sight(i)
+            if self.places[i] >= 0:
+                inside.put(n_inside, self.places[i], value)
+                n_inside += 1
             else:
-                tail.slots[outside], tail.values[outside] = i, value
-                outside += 1
-        return Row(tail.slots[:outside], tail.values[:outside])
+                outside.put(n_outside, i, value)
+                n_outside += 1
+        return inside.first(n_inside), outside.first(n_outside)
+
+    def sight(self, slot: int) -> None:
+        seen, place = -self.places[slot], self.size()
+        self.places[slot] -= 1
+        if seen * min(seen, _FREQUENT) > self.diagonal.rule.totals[0].rounds:
+            self.head[place], self.places[slot] = slot, place
+            self.covariance[place, place] = self.diagonal.beliefs[slot].variance
+            self.head_size[0] += 1
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
-        self.diagonal.rescale(slot, stretch, shift, anchor)
         place, base, P = self.places[slot], self.places[anchor], self.covariance
-        if place == OUTSIDE:
+        if place < 0:
+            self.diagonal.rescale(slot, stretch, shift, anchor)
             return
-        size = int(self.totals[0].head_size)
-        if base != OUTSIDE:
-            for j in range(size):
-                P[base, j] += shift * P[place, j]
-            for j in range(size):
+        beliefs = self.diagonal.beliefs
+        beliefs[anchor].weight += beliefs[slot].weight * shift
+        beliefs[slot].weight *= stretch
+        if base >= 0:
+            add_scaled(P[base], shift, P[place], self.size())
+            for j in range(self.size()):
                 P[j, base] += shift * P[j, place]
-        stretch = min(stretch, max(1.0, math.sqrt(self.diagonal.rule.knobs[4] / P[place, place])))
-        for j in range(size):
+        for j in range(self.size()):
             P[place, j] *= stretch
             P[j, place] *= stretch
 
 
-def diagonal_newton(size: int, drift: float, intercept_drift: float, knobs) -> DiagonalNewton:
-    rule = StepRule(records(1, size=0.0, memory=0.0), np.array(knobs, float))
-    beliefs = records(size, weight=0.0, variance=knobs[4])
-    beliefs[0].variance = knobs[8]
-    return DiagonalNewton(float(drift), float(intercept_drift), rule, beliefs)
+def diagonal_newton(
+    size: int, prior: float, drift: float, intercept_drift: float
+) -> DiagonalNewton:
+    rule = StepRule(records(1, rounds=0.0, trust=1.0, error=0.0))
+    beliefs = records(size, weight=0.0, variance=prior, last_seen=0.0)
+    beliefs[0].variance = max(prior, 1.0)
+    return DiagonalNewton(float(prior), float(drift), float(intercept_drift), rule, beliefs)
 
 
 def full_newton(diagonal: DiagonalNewton, most_coordinates: int) -> FullNewton:
@@ -203,11 +213,11 @@ def full_newton(diagonal: DiagonalNewton, most_coordinates: int) -> FullNewton:
     head = min(size, most_coordinates)
     return FullNewton(
         diagonal,
-        covariance=np.zeros((head, head)),
+        covariance=np.zeros((head, in_lanes(head))),
         head=np.zeros(head, np.int64),
-        places=np.full(size, OUTSIDE),
-        sightings=np.zeros(size),
-        totals=records(1, rounds=0.0, head_size=0.0),
-        scratch_gain=np.zeros(head),
-        scratch_tail=empty_row(size),
+        head_size=np.zeros(1, np.int64),
+        places=np.full(size, -1),
+        scratch_gain=np.zeros(in_lanes(head)),
+        scratch_inside=empty_row(head),
+        scratch_outside=empty_row(size),
     )

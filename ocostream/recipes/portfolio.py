@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ocostream.core.protocols import Learner
@@ -15,30 +16,30 @@ from ocostream.reductions.bounded import bounded
 from ocostream.reductions.rescaled import rescaled
 from ocostream.reductions.sleeping import all_present, sleeping
 
-KNOBS = [0.39, 2.0, 0.0, 0.0, 1.0, 50.0, 1.0, 0.0, 1.0]
-
 
 @dataclass(frozen=True)
 class Newton(Recipe):
     """Second-order steps that follow the loss's curvature, as a Kalman filter does.
 
-    `drift` is the variance by which a weight is expected to move each time its feature is seen,
-    and `intercept_drift` adds to that for coordinate 0. Up to `full` frequent coordinates get a
-    full covariance, at a cost of their number squared a row; the rest get a diagonal one.
+    `prior` is the variance of a weight at the start, `drift` the variance by which it is expected
+    to move in a round, and `intercept_drift` adds to that for coordinate 0. Up to `full` frequent
+    coordinates get a full covariance, at a cost of their number squared a row.
     """
 
     drift: float = 0.0
     intercept_drift: float = 0.0
     full: int = 0
-    knobs: tuple = ()
+    prior: float = 1.0
 
     def __post_init__(self) -> None:
+        if not 0 < self.prior < math.inf:
+            raise ValueError(f"prior must be finite and above 0, not {self.prior}")
         for name in ("drift", "intercept_drift", "full"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be finite and at least 0, not {getattr(self, name)}")
 
     def start(self, size: int) -> Learner:
-        diagonal = diagonal_newton(size, self.drift, self.intercept_drift, self.knobs or KNOBS)
+        diagonal = diagonal_newton(size, self.prior, self.drift, self.intercept_drift)
         return full_newton(diagonal, self.full) if self.full else diagonal
 
 
@@ -47,13 +48,14 @@ class MLPoly(Recipe):
     """A convex mix of experts with a self-tuning rate for each (Gaillard and others, 2014).
 
     The defaults are the published rule. A `discount` below 1 forgets. Unless `linearised`, it
-    competes with the best expert and not the best mix. If `forgiving`, no expert's regret falls
-    below zero and no round counts for more than twice the largest before it.
+    competes with the best expert and not the best mix. If `floored`, no expert's regret falls
+    below zero. If `guarded`, no round counts for more than twice the largest before it.
     """
 
     discount: float = 1.0
     linearised: bool = True
-    forgiving: bool = False
+    floored: bool = False
+    guarded: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.discount <= 1:
@@ -78,7 +80,9 @@ class Blend(Recipe):
     members: tuple[Recipe, ...]
     mixer: Recipe = field(default_factory=MLPoly)
 
-    def __init__(self, *recipes: Recipe, members=(), mixer: Recipe | None = None) -> None:
+    def __init__(
+        self, *recipes: Recipe, members: Sequence[Recipe] = (), mixer: Recipe | None = None
+    ) -> None:
         object.__setattr__(self, "members", (*recipes, *members))
         object.__setattr__(self, "mixer", mixer or MLPoly())
         if not self.members or not all(isinstance(m, Recipe) for m in self.members):
@@ -113,30 +117,40 @@ def start_bounded(recipe: Recipe, size: int) -> Learner:
 def start_mixer(recipe: Recipe, size: int) -> Learner:
     """Start a recipe on the simplex as a mixer, which weighs only the experts that a row lists."""
     if isinstance(recipe, MLPoly):
-        return ml_poly(size, recipe.discount, recipe.linearised, recipe.forgiving)
+        return ml_poly(size, recipe.discount, recipe.linearised, recipe.floored, recipe.guarded)
     if isinstance(recipe, Blend):
         members = [start_mixer(member, size) for member in recipe.members]
         return blend(members, start_mixer(recipe.mixer, len(members)))
     return sleeping(recipe.start(size), size)
 
 
-def linear_portfolio() -> Blend:
-    """Return the default learner of the linear estimators."""
+def classifier_portfolio() -> Blend:
+    """Return the default learner of the classifiers."""
     return Blend(
-        Rescaled(Coordinatewise(COCOB())),
-        Newton(drift=1e-4, full=128),
-        Newton(),
-        Newton(drift=1e-4, intercept_drift=1e-2),
-        Newton(drift=1e-2, intercept_drift=3.0),
-        mixer=MLPoly(forgiving=True),
+        Rescaled(Coordinatewise(COCOB(epsilon=0.5))),  # carries the guarantee
+        Newton(prior=3.0, drift=1e-5, full=128),  # untangles correlated features
+        Newton(prior=0.3, drift=1e-4, intercept_drift=0.01),  # is wary of noise
+        Newton(prior=3.0, drift=0.01, intercept_drift=3.0),  # tracks the last few rows
+        mixer=MLPoly(floored=True, guarded=True),
+    )
+
+
+def regressor_portfolio() -> Blend:
+    """Return the default learner of the regressor. Its variances are in units of the noise's."""
+    return Blend(
+        Rescaled(Coordinatewise(COCOB(epsilon=0.1))),  # carries the guarantee
+        Newton(prior=3.0, drift=1e-5, full=128),  # untangles correlated features
+        Newton(prior=0.1, drift=0.03, intercept_drift=0.01),  # tracks each category's level
+        Newton(prior=0.3, drift=0.01, intercept_drift=10.0),  # tracks the level of all
+        mixer=MLPoly(floored=True, guarded=True),
     )
 
 
 def expert_portfolio() -> Blend:
-    """Return the default learner of the expert aggregator."""
+    """Return the default learner of the expert aggregator: ML-Poly at three time scales."""
     units = [
-        MLPoly(discount, linearised, forgiving=True)
+        MLPoly(discount, linearised, floored=discount < 1.0, guarded=True)
         for discount in (1.0, 0.99, 0.9)
         for linearised in (True, False)
     ]
-    return Blend(*units, mixer=MLPoly(forgiving=True))
+    return Blend(*units, mixer=MLPoly(guarded=True))
