@@ -10,8 +10,9 @@ from ocostream.recipes.portfolio import (
     MLPoly,
     Newton,
     Rescaled,
+    classifier_portfolio,
     expert_portfolio,
-    linear_portfolio,
+    regressor_portfolio,
 )
 from ocostream.recipes.reductions import (
     Averaged,
@@ -47,6 +48,7 @@ __all__ = [
     "Sum",
     "VectorKT",
     "best_of_l1_l2",
+    "classifier_portfolio",
     "expert_portfolio",
-    "linear_portfolio",
+    "regressor_portfolio",
 ]
