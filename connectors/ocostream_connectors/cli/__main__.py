@@ -1,0 +1,4 @@
+from ocostream_connectors.cli import main
+
+if __name__ == "__main__":
+    main()

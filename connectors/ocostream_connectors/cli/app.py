@@ -1,0 +1,242 @@
+"""The commands and their options. Each loads its work on use, so that `--help` is instant."""
+
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ocostream.errors import InputError
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import logs, terminal
+from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli.options import flag, option
+
+USER_FAULT, OTHER_FAULT = 2, 1
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    try:
+        with logs.shown_as("notes"):
+            app(arguments, prog_name="ocostream")
+    except InputError as error:
+        terminal.error(str(error))
+        sys.exit(USER_FAULT)
+    except OSError as error:
+        terminal.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        wrong_path = FileNotFoundError | IsADirectoryError | NotADirectoryError | PermissionError
+        sys.exit(USER_FAULT if isinstance(error, wrong_path) else OTHER_FAULT)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, flag("--version", "Show the version and exit.")] = False,
+) -> None:
+    """Online learning for streaming pipelines, with nothing to tune.
+
+    \b
+    From a file to a service:
+      ocostream backtest data.csv --target clicked
+      ocostream init data.csv --target clicked > job.toml
+      ocostream check job.toml
+      ocostream serve job.toml
+
+    Exit status: 0 done, 2 a fault in the config or input, 1 anything else.
+    """
+    if version or context.invoked_subcommand is None:
+        print(f"ocostream {metadata.version('ocostream')}" if version else context.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def demo(
+    listen: Annotated[
+        str, option(f"Where to serve /metrics. Default: {configs.DEFAULT_LISTEN}.", "HOST:PORT")
+    ] = configs.DEFAULT_LISTEN,
+    once: Annotated[bool, flag("--once", "Exit at the end of the stream.")] = False,
+    rate: Annotated[
+        float, option("Events a second; 0 is flat out. Default: 5000.", "N", min=0)
+    ] = 5000,
+    export: Annotated[Path | None, option("Only write the stream, as CSV.", "FILE")] = None,
+) -> None:
+    """Run the whole service on a bundled real stream."""
+    from ocostream_connectors.cli import demo
+
+    if export:
+        demo.export(export)
+    else:
+        demo.run(listen, once=once, rate=rate)
+
+
+@app.command()
+def backtest(
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=opt.DATA)] = None,
+    target: opt.Target = None,
+    config: Annotated[
+        Path | None, option("Take settings from a config. Options override it.", "C.toml")
+    ] = None,
+    kind: opt.Kind = None,
+    positive: opt.Positive = None,
+    ignore: opt.Ignore = None,
+    categorical: opt.Categorical = None,
+    id: Annotated[str | None, option("A column to copy to the predictions.", "COL")] = None,
+    key: Annotated[str | None, option("Learn a model for each of its values.", "COL")] = None,
+    weight: Annotated[str | None, option("How much each row counts.", "COL")] = None,
+    baseline: Annotated[
+        list[str] | None, option("Another model's predictions, to compare. Repeatable.", "COL")
+    ] = None,
+    warm_start: opt.WarmStart = None,
+    predictions: Annotated[
+        Path | None, option("Write predictions: .parquet, .csv or .jsonl.", "OUT")
+    ] = None,
+    rejects: Annotated[Path | None, option("Write each rejected row's reason.", "OUT")] = None,
+    report: Annotated[Path | None, option("Write a one-page report.", "OUT.html")] = None,
+    save: Annotated[Path | None, option("Write a checkpoint of the model.", "CKPT")] = None,
+    require: Annotated[
+        list[str] | None, option("Exit 1 unless it holds, as 'mean_loss<0.3'. Repeatable.", "TEST")
+    ] = None,
+    as_json: opt.Json = False,
+    format: opt.Format = None,
+    delimiter: opt.Delimiter = None,
+    encoding: opt.Encoding = None,
+    decimal: opt.Decimal = None,
+    thousands: opt.Thousands = None,
+    skip: opt.Skip = None,
+) -> None:
+    """Replay a file, predicting each row before learning it, and score the model.
+
+    Give FILE and --target, or --config.
+    """
+    if config is None and (file is None or target is None):
+        raise InputError("give a FILE and --target COL, or --config C.toml")
+    settings = configs.load(
+        config,
+        offline=True,
+        model={"kind": kind},
+        columns=dict(target=target, positive=positive, id=id, key=key, weight=weight)
+        | dict(ignore=ignore, categorical=categorical),
+        file=dict(path=file, format=format, delimiter=delimiter, encoding=encoding)
+        | dict(decimal=decimal, thousands=thousands, skip=skip),
+        monitor={"baselines": baseline},
+    )
+    from ocostream_connectors.cli import backtest
+
+    outputs = backtest.Outputs(predictions, rejects, report, save)
+    if not backtest.run(settings, config, warm_start, outputs, require or [], as_json=as_json):
+        raise typer.Exit(OTHER_FAULT)
+
+
+@app.command()
+def init(
+    file: opt.DataPath,
+    target: Annotated[str, option("The column to predict.", "COL")],
+    kind: opt.Kind = None,
+    positive: opt.Positive = None,
+    ignore: opt.Ignore = None,
+    categorical: opt.Categorical = None,
+    format: opt.Format = None,
+    delimiter: opt.Delimiter = None,
+    encoding: opt.Encoding = None,
+    decimal: opt.Decimal = None,
+    thousands: opt.Thousands = None,
+    skip: opt.Skip = None,
+) -> None:
+    """Print a commented config for a file, with the columns' roles guessed."""
+    settings = configs.load(
+        None,
+        model={"kind": kind},
+        columns=dict(target=target, positive=positive, ignore=ignore, categorical=categorical),
+        file=dict(path=file, format=format, delimiter=delimiter, encoding=encoding)
+        | dict(decimal=decimal, thousands=thousands, skip=skip),
+    )
+    from ocostream_connectors.cli import init
+
+    sys.stdout.buffer.write(init.draft(settings).encode())  # TOML is UTF-8 in any locale
+
+
+@app.command()
+def check(config: opt.ConfigPath) -> None:
+    """Try a config, the first rows and the connection, changing nothing."""
+    settings = configs.load(config)
+    from ocostream_connectors.cli import check
+
+    check.run(settings)
+
+
+@app.command()
+def serve(
+    config: opt.ConfigPath,
+    warm_start: opt.WarmStart = None,
+    until_idle: Annotated[bool, flag("--until-idle", "Exit once the input is caught up.")] = False,
+    listen: Annotated[
+        str | None, option("Serve /metrics here, and not at [monitor] listen.", "HOST:PORT")
+    ] = None,
+    log_format: Annotated[
+        Literal["text", "json"] | None, option("Default: text on a terminal, otherwise json.")
+    ] = None,
+) -> None:
+    """Predict and learn from Kafka, or from a file, and serve /metrics.
+
+    It resumes from stored state. On SIGTERM or Ctrl-C it commits and exits.
+    """
+    settings = configs.load(config, monitor={"listen": listen})
+    from ocostream_connectors.cli import serve
+
+    with logs.shown_as(log_format or ("text" if sys.stderr.isatty() else "json")):
+        serve.run(settings, warm_start, until_idle=until_idle)
+
+
+@app.command()
+def produce(
+    config: opt.ConfigPath,
+    file: opt.DataPath,
+    rate: Annotated[float, option("Messages a second. Default: flat out.", "N", min=0)] = 0,
+    partitions: Annotated[int | None, option("For the topics it creates.", "N", min=1)] = None,
+) -> None:
+    """Replay a file into the config's topics, with labels at their own time."""
+    settings = configs.load(config, file={"path": file}, kafka={"partitions": partitions})
+    from ocostream_connectors.cli import topics
+
+    topics.produce(settings, rate or None)
+
+
+@app.command()
+def inspect(
+    source: Annotated[
+        Path, typer.Argument(metavar="CKPT|CONFIG", help="A checkpoint, state folder or config.")
+    ],
+    key: Annotated[str | None, option("Show the model of this key.", "VALUE")] = None,
+    top: Annotated[int, option("How many weights to list. Default: 20.", "N", min=0)] = 20,
+    as_json: opt.Json = False,
+) -> None:
+    """Show what a model has learnt: weights, progress and pending labels."""
+    from ocostream_connectors.cli import inspect
+
+    inspect.run(source, key, top, as_json=as_json)
+
+
+@app.command()
+def reset(
+    config: opt.ConfigPath,
+    keep_model: Annotated[bool, flag("--keep-model", "Move only the offsets.")] = False,
+    to: Annotated[
+        Literal["earliest", "latest"], option("Where to read on from. Default: earliest.")
+    ] = "earliest",
+    yes: Annotated[bool, flag("--yes", "Do not ask first.")] = False,
+) -> None:
+    """Erase a stopped Kafka service's state, so that it starts afresh."""
+    settings = configs.load(config)
+    from ocostream_connectors.cli import topics
+
+    topics.reset(settings, to, keep_model=keep_model, confirmed=yes)

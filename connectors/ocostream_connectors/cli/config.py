@@ -1,0 +1,108 @@
+"""The config file, which drives the backtest and the service alike."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ocostream.errors import InputError
+from ocostream.stream import Columns, Job, Labels, Model
+from ocostream_connectors.cli import toml
+from ocostream_connectors.files import FileSettings
+from ocostream_connectors.kafka import KafkaSettings
+
+DEFAULT_LISTEN = "127.0.0.1:9108"
+
+_PATHS = {
+    "file": ("path", "predictions", "state"),
+    "security": ("ca_file", "cert_file", "key_file", "crl_file"),
+}
+
+
+class Monitor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The [monitor] section. An empty `listen` serves no metrics."""
+
+    listen: str = DEFAULT_LISTEN
+    window: int = 1024
+    baselines: tuple[str, ...] = ()
+
+
+class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A whole config file. Without [model], the target's values decide the kind."""
+
+    name: str = "model"
+    model: Model | None = None
+    columns: Columns
+    labels: Labels | None = None
+    file: FileSettings | None = None
+    kafka: KafkaSettings | None = None
+    monitor: Monitor = Monitor()
+
+    def __post_init__(self) -> None:
+        job = self.job  # checks that the sections agree with each other
+        if self.kafka:
+            self.kafka.topics(job.name)
+
+    @property
+    def job(self) -> Job:
+        return Job(
+            name=self.name,
+            model=self.model or Model(),
+            columns=self.columns,
+            labels=self.labels,
+            window=self.monitor.window,
+            baselines=self.monitor.baselines,
+        )
+
+    def need_file(self) -> FileSettings:
+        if self.file is None:
+            raise InputError("there is nothing to read: set `path` under [file]")
+        return self.file
+
+    def need_kafka(self) -> KafkaSettings:
+        if self.kafka is None:
+            raise InputError("this needs a [kafka] section, with `brokers` and `events`")
+        return self.kafka
+
+
+def load(path: Path | None, *, offline: bool = False, **options: dict[str, Any]) -> Config:
+    """Read a config, and lay each section's command-line options over it.
+
+    `offline` leaves out [kafka], so that a backtest needs none of its secrets.
+    """
+    try:
+        table = {} if path is None else _read(path, offline)
+        for section, values in options.items():
+            _overlay(table, section, {k: v for k, v in values.items() if v is not None})
+        return toml.convert(table, Config)
+    except InputError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
+
+
+def _read(path: Path, offline: bool) -> dict[str, Any]:
+    table = toml.read_table(path)
+    toml.check_keys(table, Config)
+    if offline:
+        table.pop("kafka", None)
+    table = toml.expand(table)
+    _anchor_paths(table, path.parent)
+    return table
+
+
+def _overlay(table: dict[str, Any], section: str, values: dict[str, Any]) -> None:
+    if values and isinstance(settings := table.setdefault(section, {}), dict):
+        for key, value in values.items():
+            before = settings.get(key)
+            settings[key] = [*before, *value] if isinstance(before, list) else value
+
+
+def _anchor_paths(table: dict[str, Any], folder: Path, section: str = "") -> None:
+    """Take paths from the config's folder, so that a restart elsewhere finds the same state."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _anchor_paths(value, folder, key)
+        elif key in _PATHS.get(section, ()) and isinstance(value, str) and value not in ("", "-"):
+            slash = "/" if value.endswith("/") else ""
+            table[key] = f"{folder / Path(value).expanduser()}{slash}"

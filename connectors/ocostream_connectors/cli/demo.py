@@ -1,0 +1,118 @@
+"""`ocostream demo`: the service's own runner and metrics, on a stream that comes with river."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.csv
+from river import datasets
+from rich.text import Text
+
+from ocostream import stream
+from ocostream.meter.reading import CONSTANT
+from ocostream.stream import Assigned, Batch, Columns, Job, Listener, Outcome, Source, Status, Task
+from ocostream_connectors import files, report
+from ocostream_connectors.cli import progress, signals, terminal
+from ocostream_connectors.prometheus import Exporter
+
+JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"))
+
+_BATCH_ROWS = 100
+_FIRST_LINES = (100, 200, 500, 1000, 2000)
+_LINE_EVERY = 5000
+_BAR_CELLS = 20
+_INTRODUCTION = """\
+Spotting anomalies in {rows:,} sensor readings from NASA's space shuttle.
+Each is predicted, then learnt. Values are raw, and nothing was tuned.
+"""
+_LEGEND = """\
+constant  the log loss of the best constant guess, chosen in hindsight
+regret    total loss above the best fixed linear model, chosen in hindsight
+"""
+_NEXT_STEP = "\nNow on your own file:  ocostream backtest data.csv --target COLUMN"
+
+
+def readings() -> pa.Table:
+    """Return the Statlog Shuttle stream, with an id for each row."""
+    table = pyarrow.csv.read_csv(datasets.Shuttle().path)
+    return table.add_column(0, "id", pa.array(range(1, table.num_rows + 1)))
+
+
+def export(path: Path) -> None:
+    files.check_outputs([], [path])
+    table = readings()
+    pyarrow.csv.write_csv(table, path)
+    print(f"Wrote {table.num_rows:,} rows to {path}. The target is `anomaly`.")
+
+
+def run(listen: str, *, once: bool, rate: float) -> None:
+    out, table = terminal.out, readings()
+    terminal.explain_compiles()
+    with Exporter(JOB.name, listen) as exporter, signals.stop_request() as stop:
+        out.print(_INTRODUCTION.format(rows=table.num_rows), style="bold")
+        out.print(f"{_LEGEND}metrics   {exporter.url}/metrics\n", soft_wrap=True)
+        task, scoreboard = Task(JOB), _Scoreboard()
+        exporter.set_ready(True)
+        with progress.shown("Streaming", lambda: scoreboard.rows / table.num_rows) as bar:
+            source = _replay(task, table, rate, stop)
+            stream.run(source, [exporter, scoreboard, bar], commit_every=0.2)
+        out.print()
+        report.print_summary(report.summarize(JOB, task.status()), out)
+        out.print(_NEXT_STEP)
+        if not once and not stop.is_set():
+            out.print(f"Still serving {exporter.url}/metrics. Ctrl-C stops.", soft_wrap=True)
+            stop.wait()
+
+
+def _replay(task: Task, table: pa.Table, rate: float, stop: threading.Event) -> Source:
+    yield Assigned(task, _Discard())
+    due = 0.0
+    for rows in table.combine_chunks().to_batches(_BATCH_ROWS):
+        if stop.wait(due - time.monotonic()):
+            return
+        due = time.monotonic() + (rows.num_rows / rate if rate else 0.0)
+        yield Batch(rows)
+
+
+class _Discard:
+    """A sink that keeps nothing."""
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        pass
+
+    def commit(self, task: Task) -> None:
+        pass
+
+
+class _Scoreboard(Listener):
+    """Prints a line of scores at round numbers of rows."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+
+    def on_batch(self, task: Task, batch: Batch, outcome: Outcome, seconds: float) -> None:
+        if not self.rows:
+            heading = f"{'rows':>7}{'log loss':>10}{'constant':>10}{'regret':>8}"
+            terminal.out.print(f"{heading}   loss as a share of constant", style="bold")
+        self.rows += batch.rows.num_rows
+        if self.rows in _FIRST_LINES or self.rows % _LINE_EVERY == 0:
+            terminal.out.print(_line(task.status()), soft_wrap=True)
+
+
+def _line(status: Status) -> Text:
+    scores = status.reading.running
+    assert scores is not None
+    constant = scores.baselines[CONSTANT]
+    share = scores.loss / constant
+    cells = min(round(share * _BAR_CELLS), _BAR_CELLS)
+    mark = "#" if terminal.out.options.ascii_only else "━"
+    return Text.assemble(
+        f"{status.examples:>7,}",
+        (f"{scores.loss:>10.4f}", "bold"),
+        f"{constant:>10.4f}{status.reading.regret.estimate:>8.1f}   {share:>4.0%} ",
+        (mark * cells, "green" if share < 1 else "red"),
+    )

@@ -1,0 +1,51 @@
+"""`ocostream init`: a commented config for a file."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from ocostream_connectors import files
+from ocostream_connectors.cli import jobs, terminal
+from ocostream_connectors.cli.config import DEFAULT_LISTEN, Config
+
+
+def draft(config: Config) -> str:
+    """Return the text of a config that runs as it stands."""
+    settings = config.need_file()
+    with jobs.open_file(config) as reader:
+        kind = jobs.job_for(config, reader).model.kind
+        guess = files.guess_roles(reader)
+    path = Path(settings.path)
+    plain = files.FileSettings(settings.path)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(toml=_toml, comment=terminal.printable)
+    return environment.get_template("init.toml.jinja").render(
+        name=re.sub(r"[^A-Za-z0-9_-]+", "-", path.name.split(".")[0]).strip("-") or "model",
+        kind=kind,
+        columns=guess.columns,
+        label_time=guess.label_time,
+        why=guess.why,
+        # Absolute, because paths are taken from the config's folder, which is not known yet.
+        path=settings.path if settings.path == "-" else str(path.resolve()),
+        dialect={
+            name: value
+            for name, value in msgspec.structs.asdict(settings).items()
+            if value != getattr(plain, name)
+        },
+        listen=DEFAULT_LISTEN,
+    )
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too, once DEL and `${` are escaped."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f").replace("${", "$${")

@@ -1,0 +1,101 @@
+"""`ocostream inspect`: what a stored or live model has learnt."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from ocostream.errors import InputError
+from ocostream.estimators import Estimator
+from ocostream.stream import Task, saving
+from ocostream_connectors import files, kafka, report
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import terminal
+from ocostream_connectors.cli.spelling import suggestion
+
+_Facts = dict[str, Any]
+
+
+def run(source: Path, key: str | None, top: int, *, as_json: bool) -> None:
+    terminal.explain_compiles()
+    stored = _open(source)
+    facts = _of_tasks(stored, key) if isinstance(stored, dict) else _of_estimator(stored)
+    if as_json:
+        terminal.print_json(facts)
+    else:
+        _show(facts, top)
+
+
+def _open(source: Path) -> dict[str, Task] | Estimator:
+    if source.suffix.lower() != ".toml":
+        stored = saving.read(source / files.CHECKPOINT_NAME if source.is_dir() else source)
+        return {"0": stored} if isinstance(stored, Task) else stored
+    config = configs.load(source)
+    if config.kafka:
+        tasks = kafka.read_tasks(config.job, config.kafka)
+    else:
+        task = files.read_task(config.job, config.need_file())
+        tasks = {"0": task} if task else {}
+    if not tasks:
+        raise InputError(f"{config.name!r} has no stored state yet: `ocostream serve` makes it")
+    return tasks
+
+
+def _of_estimator(estimator: Estimator) -> _Facts:
+    facts: _Facts = {"estimator": type(estimator).__name__, "examples": estimator.n_examples}
+    if hasattr(estimator, "intercept"):
+        facts["intercept"] = estimator.intercept
+    largest_first = sorted(estimator.weights.items(), key=lambda item: -abs(item[1]))
+    return facts | {"weights": {str(name): weight for name, weight in largest_first}}
+
+
+def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
+    statuses = {shard: task.status() for shard, task in sorted(tasks.items())}
+    first = next(iter(tasks.values()))
+    owners = {name: task for task in tasks.values() for name in task.keys()}  # noqa: SIM118
+    facts: _Facts = {
+        "name": first.job.name,
+        "examples": sum(status.examples + status.inherited for status in statuses.values()),
+        "predictions": sum(status.predictions for status in statuses.values()),
+        "pending": sum(status.pending for status in statuses.values()),
+        "shards": {shard: report.summarize(first.job, s) for shard, s in statuses.items()},
+    }
+    if key is not None and owners and key not in owners:
+        raise InputError(f"there is no model for the key {key!r}; {suggestion(key, owners)}")
+    if key is not None:
+        return facts | {"key": key} | _of_estimator(owners.get(key, first).estimator(key))
+    if first.job.columns.key:
+        return facts | {"keys": sorted(owners)}
+    return facts | _of_estimator(first.estimator())
+
+
+def _show(facts: _Facts, top: int) -> None:
+    out, shards = terminal.out, facts.get("shards", {})
+    for shard, summary in shards.items():
+        if len(shards) > 1:
+            out.print(f"Shard {shard}", style="bold underline")
+        report.print_summary(summary, out)
+        out.print()
+    if "keys" in facts:
+        keys = facts["keys"]
+        listed = ", ".join(keys[:top]) + (", ..." if len(keys) > top else "")
+        out.print(terminal.printable(f"{len(keys):,} models; --key shows one of: {listed}"))
+        return
+    title = f"{facts['estimator']}, {facts['examples']:,} examples learnt"
+    if "key" in facts:
+        title += f" for the key {facts['key']!r}"
+    out.print(title, style="bold")
+    weights = list(facts["weights"].items())
+    is_linear = "intercept" in facts
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("feature" if is_linear else "expert", overflow="fold")
+    table.add_column("weight, in its own units" if is_linear else "share", justify="right")
+    for name, weight in weights[:top]:
+        table.add_row(terminal.printable(name), f"{weight:+.4g}")
+    if is_linear:
+        table.add_row("(intercept)", f"{facts['intercept']:+.4g}")
+    out.print(table)
+    if len(weights) > top:
+        out.print(f"and {len(weights) - top:,} smaller; --top or --json shows more", style="dim")

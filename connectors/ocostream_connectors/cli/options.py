@@ -1,0 +1,43 @@
+"""The arguments and options that more than one command takes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ocostream_connectors.files.settings import Format as Formats
+
+
+def option(text: str, metavar: str | None = None, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, show_default=False, **settings)
+
+
+def flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML config; see `init`.")]
+DATA = "CSV, TSV, JSON Lines, Parquet or Arrow; - is standard input."
+DataPath = Annotated[str, typer.Argument(metavar="FILE", help=DATA)]
+Json = Annotated[bool, flag("--json", "Print one JSON object, alone on standard output.")]
+WarmStart = Annotated[
+    Path | None, option("Start from a checkpoint's model, if there is no stored state.", "CKPT")
+]
+
+Target = Annotated[str | None, option("The column to predict.", "COL")]
+Kind = Annotated[
+    Literal["logistic", "hinge", "regression", "experts"] | None,
+    option("Default: logistic for a two-valued target, otherwise regression.", None, "--model"),
+]
+Positive = Annotated[str | None, option("The positive class, where it is not obvious.", "VALUE")]
+Ignore = Annotated[list[str] | None, option("A column to leave out. Repeatable.", "COL")]
+Categorical = Annotated[
+    list[str] | None, option("A column of categories that look like numbers. Repeatable.", "COL")
+]
+
+Format = Annotated[Formats | None, option("Default: by the file's extension.")]
+Delimiter = Annotated[str | None, option("What separates cells. Default: detected.", "CHAR")]
+Encoding = Annotated[str | None, option("Such as cp1252 or utf-16. Default: utf-8.", "NAME")]
+Decimal = Annotated[str | None, option("The decimal mark. Default: a point.", "CHAR")]
+Thousands = Annotated[str | None, option("The mark that groups digits, if any.", "CHAR")]
+Skip = Annotated[int | None, option("Lines to skip above the header.", "N", min=0)]

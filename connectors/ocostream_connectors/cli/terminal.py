@@ -1,0 +1,52 @@
+"""What people see while a command runs. It all goes to standard error; results go to output."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+# Without markup, a column called [red] stays text.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+COMPILING = "Compiling the model for this machine. It takes up to a minute, and later runs skip it."
+
+
+def printable(text: str) -> str:
+    """Escape line breaks and control codes, so that users' text cannot drive the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def say(label: str, message: str, style: str, console: Console = err) -> None:
+    console.print(Text.assemble((f"{label}: ", style), printable(message)), soft_wrap=True)
+
+
+def note(message: str) -> None:
+    say("note", message, "bold yellow")
+
+
+def notes(messages: Iterable[str]) -> None:
+    for message in messages:
+        note(message)
+
+
+def error(message: str) -> None:
+    say("error", message, "bold red")
+
+
+def print_json(value: Any) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+@functools.cache
+def explain_compiles() -> None:
+    """Say once why the first run on a machine is slow."""
+    from ocostream.core.jit import announce_compiles
+
+    announce_compiles(functools.cache(lambda: logging.getLogger(__name__).warning(COMPILING)))
