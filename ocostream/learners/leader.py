@@ -6,36 +6,21 @@ centre − step G. The plain leader is the limit of a large step.
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.arrays import Floats
 from ocostream.core.domains import BoxRegion, SimplexRegion
+from ocostream.core.dual import DualVector, dual_vector
 from ocostream.core.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
+from ocostream.core.schedule import Schedule
 from ocostream.core.vectors import add_row, inner_product, is_round
-from ocostream.learners.dual import DualVector, dual_vector
 
 # Finite, so that a tie (G = 0) stays at the centre.
 UNREGULARISED = 1e150
-
-
-@compiled
-class Schedule(NamedTuple):
-    """A constant step, or one that shrinks as 1/√t."""
-
-    first_step: float
-    shrinks: bool
-    totals: Records
-
-    def step(self) -> float:
-        return self.first_step / math.sqrt(self.totals[0].rounds + 1.0 if self.shrinks else 1.0)
-
-    def count_round(self) -> None:
-        self.totals[0].rounds += 1.0
 
 
 @compiled
@@ -96,10 +81,6 @@ class SimplexLeader(NamedTuple):
             for i in range(len(self.point)):
                 self.point[i] = -step * self.gradient_sum[i]
             self.simplex.project(self.point)
-
-
-def schedule(first_step: float, shrinks: bool = False) -> Schedule:
-    return Schedule(float(first_step), shrinks, records(1, rounds=0.0))
 
 
 def box_leader(box: BoxRegion, centre: Floats, steps: Schedule) -> BoxLeader:

@@ -5,30 +5,29 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.arrays import Floats
 from ocostream.core.domains import BoxRegion, Region
 from ocostream.core.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
+from ocostream.core.schedule import Schedule, schedule
 from ocostream.core.vectors import add_row, inner_product, is_round
 
 
 @compiled
 class Descent(NamedTuple):
     projection: Whole | Listed
-    diameter: float
+    schedule: Schedule
     point: Floats
-    totals: Records
 
     def dot(self, x: Row) -> float:
         return inner_product(self.point, x)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         if is_round(x, feedback):
-            totals = self.totals[0]
-            totals.rounds += 1.0
-            add_row(self.point, x, -feedback.slope * self.diameter / math.sqrt(2.0 * totals.rounds))
+            add_row(self.point, x, -feedback.slope * self.schedule.step())
             self.projection.after(x, self.point)
+            self.schedule.count_round()
 
 
 @compiled
@@ -52,4 +51,4 @@ class Listed(NamedTuple):
 
 def descent(region: Region, diameter: float, centre: Floats) -> Descent:
     projection = Listed(region) if isinstance(region, BoxRegion) else Whole(region)
-    return Descent(projection, float(diameter), centre, records(1, rounds=0.0))
+    return Descent(projection, schedule(diameter / math.sqrt(2.0), shrinks=True), centre)

@@ -1,10 +1,15 @@
-"""The online convex optimisation toolbox: frozen settings that nest, and start compiled learners."""
+"""The online convex optimisation toolbox: frozen settings that nest and start learners."""
 
 from ocostream.recipes.base import Recipe
+from ocostream.recipes.batch import minimize
 from ocostream.recipes.bettors import COCOB, KT, ONS, Coordinatewise, VectorKT
 from ocostream.recipes.custom import Custom
 from ocostream.recipes.descent import L1OMD, OMD, OSD
 from ocostream.recipes.domains import Ball, Box, Domain, Simplex
+from ocostream.recipes.experts import AdaHedge, Hedge
+from ocostream.recipes.game import Game, play
+from ocostream.recipes.leaders import FTL, FTRL
+from ocostream.recipes.losses import Convex, Linear, Quadratic
 from ocostream.recipes.portfolio import (
     Blend,
     MLPoly,
@@ -25,22 +30,30 @@ from ocostream.recipes.reductions import (
 
 __all__ = [
     "COCOB",
+    "FTL",
+    "FTRL",
     "KT",
     "L1OMD",
     "OMD",
     "ONS",
     "OSD",
+    "AdaHedge",
     "Averaged",
     "Ball",
     "Blend",
     "Box",
     "Constrained",
+    "Convex",
     "Coordinatewise",
     "Custom",
     "Domain",
+    "Game",
+    "Hedge",
+    "Linear",
     "MLPoly",
     "MagnitudeDirection",
     "Newton",
+    "Quadratic",
     "Recipe",
     "Rescaled",
     "Shift",
@@ -50,5 +63,7 @@ __all__ = [
     "best_of_l1_l2",
     "classifier_portfolio",
     "expert_portfolio",
+    "minimize",
+    "play",
     "regressor_portfolio",
 ]

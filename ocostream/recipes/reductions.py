@@ -67,9 +67,10 @@ class MagnitudeDirection(Recipe):
             return domain
         if isinstance(domain, Box) and np.max(domain.low) < 0.0 < np.min(domain.high):
             return domain
+        where = f"in {domain}" if domain else "unbounded"
         raise InputError(
             "the direction must be bounded by a Ball or a Box around the origin, as "
-            f"OSD(Ball(1.0)) is, but {self.direction} is {f'in {domain}' if domain else 'unbounded'}"
+            f"OSD(Ball(1.0)) is, but {self.direction} is {where}"
         )
 
 

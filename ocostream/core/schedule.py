@@ -1,0 +1,26 @@
+"""The size of a learner's step in each round."""
+
+import math
+from typing import NamedTuple
+
+from ocostream.core.arrays import Records, records
+from ocostream.core.jit import compiled
+
+
+@compiled
+class Schedule(NamedTuple):
+    """A constant step, or one that shrinks as 1/√t."""
+
+    first_step: float
+    shrinks: bool
+    totals: Records
+
+    def step(self) -> float:
+        return self.first_step / math.sqrt(self.totals[0].rounds + 1.0 if self.shrinks else 1.0)
+
+    def count_round(self) -> None:
+        self.totals[0].rounds += 1.0
+
+
+def schedule(first_step: float, shrinks: bool = False) -> Schedule:
+    return Schedule(float(first_step), shrinks, records(1, rounds=0.0))
