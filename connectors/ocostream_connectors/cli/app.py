@@ -114,9 +114,9 @@ def backtest(
     thousands: opt.Thousands = None,
     skip: opt.Skip = None,
 ) -> None:
-    """Replay a file, predicting each row before learning it, and score the model.
+    """Score a model on a file.
 
-    Give FILE and --target, or --config.
+    Each row is predicted before it is learnt. Give FILE and --target, or --config.
     """
     if config is None and (file is None or target is None):
         raise InputError("give a FILE and --target COL, or --config C.toml")
@@ -152,7 +152,7 @@ def init(
     thousands: opt.Thousands = None,
     skip: opt.Skip = None,
 ) -> None:
-    """Print a commented config for a file, with the columns' roles guessed."""
+    """Print a config for a file, with the columns' roles guessed."""
     settings = configs.load(
         None,
         model={"kind": kind},
@@ -167,7 +167,7 @@ def init(
 
 @app.command()
 def check(config: opt.ConfigPath) -> None:
-    """Try a config, the first rows and the connection, changing nothing."""
+    """Try a config, the first rows and the connection."""
     settings = configs.load(config)
     from ocostream_connectors.cli import check
 
@@ -186,7 +186,7 @@ def serve(
         Literal["text", "json"] | None, option("Default: text on a terminal, otherwise json.")
     ] = None,
 ) -> None:
-    """Predict and learn from Kafka, or from a file, and serve /metrics.
+    """Predict and learn from Kafka or a file, serving /metrics.
 
     It resumes from stored state. On SIGTERM or Ctrl-C it commits and exits.
     """
@@ -204,7 +204,10 @@ def produce(
     rate: Annotated[float, option("Messages a second. Default: flat out.", "N", min=0)] = 0,
     partitions: Annotated[int | None, option("For the topics it creates.", "N", min=1)] = None,
 ) -> None:
-    """Replay a file into the config's topics, with labels at their own time."""
+    """Replay a file into the config's topics.
+
+    It creates them if need be, and sends each label at its own time.
+    """
     settings = configs.load(config, file={"path": file}, kafka={"partitions": partitions})
     from ocostream_connectors.cli import topics
 
@@ -220,7 +223,7 @@ def inspect(
     top: Annotated[int, option("How many weights to list. Default: 20.", "N", min=0)] = 20,
     as_json: opt.Json = False,
 ) -> None:
-    """Show what a model has learnt: weights, progress and pending labels."""
+    """Show a model's weights, progress and pending labels."""
     from ocostream_connectors.cli import inspect
 
     inspect.run(source, key, top, as_json=as_json)
@@ -235,7 +238,7 @@ def reset(
     ] = "earliest",
     yes: Annotated[bool, flag("--yes", "Do not ask first.")] = False,
 ) -> None:
-    """Erase a stopped Kafka service's state, so that it starts afresh."""
+    """Erase a stopped Kafka service's state, to start afresh."""
     settings = configs.load(config)
     from ocostream_connectors.cli import topics
 

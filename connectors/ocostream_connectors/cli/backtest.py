@@ -40,6 +40,8 @@ def run(
         task = Task(jobs.job_for(config, reader), warm_start)
         noted = files.column_notes(reader)
         terminal.notes(noted)
+        if config_path and task.job.model != config.job.model:
+            terminal.note(jobs.KIND_IS_MISSING)
         with progress.shown("Learning", lambda: reader.fraction) as bar:
             rejections = files.backtest(
                 reader,

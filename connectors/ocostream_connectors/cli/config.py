@@ -30,7 +30,7 @@ class Monitor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A whole config file. Without [model], the target's values decide the kind."""
+    """A whole config file. Without [model], a backtest goes by the target's values."""
 
     name: str = "model"
     model: Model | None = None

@@ -80,7 +80,7 @@ def _show(facts: _Facts, top: int) -> None:
         out.print()
     if "keys" in facts:
         keys = facts["keys"]
-        listed = ", ".join(keys[:top]) + (", ..." if len(keys) > top else "")
+        listed = terminal.abridged(keys, max(top, 1))
         out.print(terminal.printable(f"{len(keys):,} models; --key shows one of: {listed}"))
         return
     title = f"{facts['estimator']}, {facts['examples']:,} examples learnt"

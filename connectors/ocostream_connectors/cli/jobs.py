@@ -8,6 +8,8 @@ from ocostream.stream import Job, Model
 from ocostream_connectors import files
 from ocostream_connectors.cli.config import Config
 
+KIND_IS_MISSING = 'the target is a quantity: for `serve`, set kind = "regression" under [model]'
+
 
 def open_file(config: Config) -> files.Reader:
     return files.Reader.for_job(config.need_file(), config.job)

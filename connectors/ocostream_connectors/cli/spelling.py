@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection
 
-_MOST_LISTED = 12
+from ocostream_connectors.cli.terminal import abridged
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:
@@ -16,6 +16,4 @@ def suggestion(name: str, known: Collection[str]) -> str:
     """Name the nearest match or, failing that, the choices."""
     if (match := nearest(name, known)) is not None:
         return f"did you mean {match!r}?"
-    listed = ", ".join(map(repr, list(known)[:_MOST_LISTED]))
-    more = len(known) - _MOST_LISTED
-    return f"the choices are {listed}{f' and {more} more' if more > 0 else ''}"
+    return f"the choices are {abridged(list(known), most=16)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -21,6 +21,15 @@ COMPILING = "Compiling the model for this machine. It takes up to a minute, and 
 def printable(text: str) -> str:
     """Escape line breaks and control codes, so that users' text cannot drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def abridged(names: Sequence[str], most: int = 12) -> str:
+    """
+    >>> abridged(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return f"{', '.join(names[:most]) or 'none'}{more}"
 
 
 def say(label: str, message: str, style: str, console: Console = err) -> None:

@@ -19,6 +19,7 @@ MAX_BYTES = 1 << 20
 
 _Settings = TypeVar("_Settings")
 _Table = dict[str, Any]
+_Sections = dict[str, dict[str, inspect.Type]]
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
 _PLACE = re.compile(r"(?P<problem>.*?)(?: - at `\$\.(?P<place>[\w.]+).*`)?", re.DOTALL)
@@ -58,13 +59,13 @@ def read_table(path: Path) -> _Table:
 
 def check_keys(table: _Table, settings: type) -> None:
     """Refuse a key that `settings` does not have, naming the nearest one that it does."""
-    sections = dict(_sections(inspect.type_info(settings), ""))
+    known = sections(settings)
 
     def check(table: _Table, section: str) -> None:
         for key, value in table.items():
-            if key not in sections[section]:
-                raise InputError(_unknown_key(key, value, section, sections))
-            if isinstance(value, dict) and (inner := _join(section, key)) in sections:
+            if key not in known[section]:
+                raise InputError(_unknown_key(key, value, section, known))
+            if isinstance(value, dict) and (inner := _join(section, key)) in known:
                 check(value, inner)
 
     check(table, "")
@@ -77,6 +78,11 @@ def convert(table: _Table, settings: type[_Settings]) -> _Settings:
         return msgspec.convert(table, settings, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(_reword(str(error), settings)) from None
+
+
+def sections(settings: type) -> _Sections:
+    """Return each section's keys and their types. The top level is called ""."""
+    return dict(_sections(inspect.type_info(settings), ""))
 
 
 def _sections(kind: inspect.Type, name: str) -> Iterator[tuple[str, dict[str, inspect.Type]]]:
@@ -100,16 +106,14 @@ def _describe(place: str) -> str:
     return f"`{key}` under [{section}]" if section else f"`{key}`"
 
 
-def _unknown_key(
-    key: str, value: object, section: str, sections: dict[str, dict[str, inspect.Type]]
-) -> str:
+def _unknown_key(key: str, value: object, section: str, known: _Sections) -> str:
     is_section = isinstance(value, dict)
     problem = f"section [{_join(section, key)}]" if is_section else _describe(_join(section, key))
-    homes = [name for name, keys in sections.items() if key in keys]
-    if homes and not nearest(key, sections[section]):
+    homes = [name for name, keys in known.items() if key in keys]
+    if homes and not nearest(key, known[section]):
         places = (f"under [{name}]" if name else "above the first section" for name in homes)
         return f"{problem} belongs {' or '.join(places)}"
-    return f"unknown {'' if is_section else 'key '}{problem}; {suggestion(key, sections[section])}"
+    return f"unknown {'' if is_section else 'key '}{problem}; {suggestion(key, known[section])}"
 
 
 def expand(value: Any, place: str = "") -> Any:
@@ -136,22 +140,22 @@ def expand(value: Any, place: str = "") -> Any:
 
 
 def _reword(message: str, settings: type) -> str:
-    sections = dict(_sections(inspect.type_info(settings), ""))
+    known = sections(settings)
     parts = _PLACE.fullmatch(message)
     assert parts is not None
     problem, place = parts["problem"], parts["place"] or ""
     section, _, key = place.rpartition(".")
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
         inner = _join(place, missing[1])
-        return f"{f'section [{inner}]' if inner in sections else _describe(inner)} is missing"
-    if problem.startswith("Invalid enum value") or problem.startswith("Expected"):
-        kinds = _members(sections[section][key])
+        return f"{f'section [{inner}]' if inner in known else _describe(inner)} is missing"
+    if problem.startswith(("Invalid enum value", "Expected")):
+        kinds = _members(known[section][key])
         if choices := next((k.values for k in kinds if isinstance(k, inspect.LiteralType)), None):
             return f"{_describe(place)} is one of {', '.join(map(str, choices))}"
     if expected := re.match(r"Expected `([^`]+)`, got", problem):
         words = [_TYPE_WORDS.get(name, name) for name in expected[1].split(" | ") if name != "null"]
         example = ', such as ["a", "b"]' if words == ["a list"] else ""
         return f"{_describe(place)} must be {' or '.join(words)}{example}"
-    if place in sections:
+    if place in known:
         return f"[{place}]: {problem}" if place else problem
     return f"{_describe(place)}: {problem}"

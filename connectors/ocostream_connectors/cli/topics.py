@@ -18,7 +18,10 @@ from ocostream_connectors.cli.config import Config
 def produce(config: Config, rate: float | None) -> None:
     settings, job = config.need_kafka(), config.job
     unsent = 0
-    with jobs.open_file(config) as reader, progress.shown("Sending", lambda: reader.fraction) as bar:
+    with (
+        jobs.open_file(config) as reader,
+        progress.shown("Sending", lambda: reader.fraction) as bar,
+    ):
 
         def counted(batches: Iterable[Batch]) -> Iterator[Batch]:
             nonlocal unsent

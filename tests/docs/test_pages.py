@@ -1,0 +1,148 @@
+"""Follow every page from top to bottom, in an empty folder, as a reader would."""
+
+import doctest
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+import types
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import typer
+
+from ocostream_connectors.cli import toml
+from ocostream_connectors.cli.app import app
+from ocostream_connectors.cli.config import DEFAULT_LISTEN, Config
+from tests.cli.commands import Background, ocostream
+from tests.docs.pages import PAGES, ROOT, blocks, prose
+from tests.kafka.broker import free_port
+
+LOCAL_BROKER = "127.0.0.1:9092"
+COMMANDS = typer.main.get_command(app).commands
+
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+class Reader:
+    """Carries out one page's blocks, with our own ports in place of the usual ones."""
+
+    def __init__(self, page, request, monkeypatch, cleanup):
+        self.page, self.cleanup, self.monkeypatch = page, cleanup, monkeypatch
+        self.request, self.listen = request, f"127.0.0.1:{free_port()}"
+        self.module = types.ModuleType("__page__")
+        monkeypatch.setitem(sys.modules, self.module.__name__, self.module)
+        monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def follow(self, block):
+        code = self.localised(block.code)
+        if block.title:
+            Path(block.title).write_text(code, encoding="utf-8")
+        elif block.language == "python":
+            exec(compile("\n" * (block.line - 1) + code, self.page, "exec"), vars(self.module))
+        elif block.language == "pycon":
+            self.doctest(code, block.line)
+        for command in block._replace(code=code).commands:
+            self.command(command, block.remark)
+
+    def localised(self, text):
+        if LOCAL_BROKER in text or "KAFKA_BROKERS" in re.sub(r"(?m)^#.*", "", text):
+            address = self.request.getfixturevalue("broker").address
+            self.monkeypatch.setenv("KAFKA_BROKERS", address)
+            text = text.replace(LOCAL_BROKER, address)
+        return text.replace(DEFAULT_LISTEN, self.listen)
+
+    def doctest(self, code, line):
+        test = doctest.DocTestParser().get_doctest(code, {}, "", str(self.page), line - 1)
+        test.globs = vars(self.module)
+        runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+        assert not runner.run(test, clear_globs=False).failed
+
+    def command(self, line, remark):
+        program, *arguments = shlex.split(os.path.expandvars(line), comments=True)
+        expected = int(remark.removeprefix("exits ")) if remark.startswith("exits ") else 0
+        if program == "make":
+            return
+        if program == "export":
+            for assignment in arguments:
+                self.monkeypatch.setenv(*assignment.split("=", 1))
+        elif program == "ocostream" and not {"|", "<", "&&"} & {*arguments}:
+            self.ocostream(arguments, remark, expected)
+        else:
+            shell = ["bash", "-o", "pipefail", "-c", line]
+            done = subprocess.run(shell, capture_output=True, text=True, timeout=300)
+            assert done.returncode == expected, f"{line}\n{done.stderr}"
+
+    def ocostream(self, arguments, remark, expected):
+        if arguments[0] in ("serve", "demo") and "--listen" not in arguments:
+            arguments += ["--listen", self.listen]
+        if arguments[0] == "demo":
+            arguments += ["--rate", "0"] + ["--once"] * (remark != "keeps running")
+        if remark == "keeps running":
+            service = self.cleanup.enter_context(Background(*arguments))
+            service.wait_for('"event":"progress"', "Still serving")
+            return
+        arguments, output = (arguments[:-2], arguments[-1]) if ">" in arguments else (arguments, "")
+        result = ocostream(*arguments)
+        assert result.status == expected, f"{arguments}\n{result.err}"
+        if output:
+            Path(output).write_text(self.localised(result.out), encoding="utf-8")
+
+
+@every_page
+def test_examples_run(page, request, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with ExitStack() as cleanup:
+        reader = Reader(page, request, monkeypatch, cleanup)
+        for block in blocks(page.read_text()):
+            if not block.remark.startswith("not run: "):
+                reader.follow(block)
+
+
+@every_page
+def test_commands_and_options_exist_even_where_they_are_not_run(page):
+    text = page.read_text()
+    lines = [line for block in blocks(text) for line in block.commands]
+    targets = re.findall(r"(?m)^([a-z]+):", (ROOT / "Makefile").read_text())
+    for line in lines + re.findall(r"`((?:ocostream|make) [^`]+)`", prose(text)):
+        if match := re.match(r"make ([a-z]+)", line):
+            assert match[1] in targets, line
+        if match := re.search(r"(?:^|\| )ocostream ([a-z]+)([^|#]*)", line):
+            known = {name for option in COMMANDS[match[1]].params for name in option.opts}
+            assert set(re.findall(r" (--[\w-]+)", match[2])) <= known | {"--help"}, line
+
+
+@every_page
+def test_configs_have_only_known_keys(page):
+    for block in blocks(page.read_text()):
+        if block.language == "toml":
+            toml.check_keys(tomllib.loads(block.code), Config)
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", prose(target.read_text()).lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
+
+
+def test_the_manual_names_every_option():
+    manual = (ROOT / "docs/cli.md").read_text()
+    for name, command in COMMANDS.items():
+        assert f"ocostream {name}" in manual
+        for option in (o for param in command.params for o in param.opts if o.startswith("--")):
+            assert option in manual, f"{name} {option}"
+
+
+def test_the_manual_names_every_config_key():
+    manual = (ROOT / "docs/config.md").read_text()
+    for section, keys in toml.sections(Config).items():
+        for key in keys:
+            assert re.search(rf"`{key}`|[\[.]{key}\]", manual), f"[{section}] {key}"
