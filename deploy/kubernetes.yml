@@ -1,0 +1,85 @@
+# Workers for one model. Set the image, the brokers and the config, then `kubectl apply -f`.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: ocostream
+data:
+  config.toml: |
+    name = "shuttle"
+
+    [columns]
+    target = "anomaly"
+    id = "id"
+    key = "station"
+
+    [kafka]
+    brokers = "${KAFKA_BROKERS}"
+    events = "shuttle-events"
+
+    [monitor]
+    listen = "0.0.0.0:9108"
+---
+# State lives in Kafka, so workers need neither a volume nor a stable name.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ocostream
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: ocostream
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: ocostream
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9108"
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: worker
+          image: registry.example.com/ocostream:0.1.0
+          args: [serve, /etc/ocostream/config.toml]
+          env:
+            - name: KAFKA_BROKERS
+              value: kafka:9092
+          envFrom: # whatever [kafka.security] reads as ${NAME}
+            - secretRef:
+                name: ocostream
+                optional: true
+          ports:
+            - name: metrics
+              containerPort: 9108
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 500m, memory: 512Mi}
+            limits: {memory: 2Gi}
+          # The root stays writable: numba will not read a cache that it cannot write.
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: config
+              mountPath: /etc/ocostream
+              readOnly: true
+      volumes:
+        - name: config
+          configMap:
+            name: ocostream
