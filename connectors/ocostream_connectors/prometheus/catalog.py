@@ -1,0 +1,40 @@
+"""Each metric's type and meaning, by its name less "ocostream_"."""
+
+COUNTERS = {
+    "examples": "Examples learnt by this process.",
+    "predictions": "Predictions committed by this process.",
+    "rejected": "Rows skipped by this process.",
+    "join_outcomes": "Times that each rule of the label join applied.",
+    "commits": "Commits made by this process.",
+    "assignments": "Times that this process took up the shard.",
+}
+HISTOGRAMS = {
+    "batch_duration_seconds": "Time to predict, learn and write one batch.",
+    "label_delay_seconds": "Stream time from an event to its label.",
+}
+GAUGES = {
+    "ready": "1 if this process could do work now.",
+    "running_loss": "Mean loss of the served predictions since the start.",
+    "baseline_loss": "A baseline's mean loss since the start.",
+    "window_loss": "Mean loss of the served predictions over the window.",
+    "baseline_window_loss": "A baseline's mean loss over the window.",
+    "window_fill_ratio": "How full the window is, from 0 to 1.",
+    "window_accuracy": "A classifier's accuracy over the window.",
+    "window_auc": "A classifier's area under the ROC curve over the window.",
+    "window_mean_prediction": "Mean prediction over the window.",
+    "window_mean_label": "Mean label over the window.",
+    "loss_spike": "Deviations by which the last 256 examples' loss exceeds earlier blocks'.",
+    "regret_estimate": "Total loss beyond the best fixed model's in hindsight. May be negative.",
+    "window_regret": "Loss an example beyond the best fixed model's for the window.",
+    "regret_info": "Always 1. Names the loss, the comparator and how exact the regret is.",
+    "feature_stuck": "1 if the feature used to vary and has had one value for 1,024 examples.",
+    "feature_shift": "Deviations between the feature's recent mean and its usual one.",
+    "expert_weight": "The expert's share of the aggregate.",
+    "models": "Models in the shard: one for each key.",
+    "pending_labels": "Events that wait for a label.",
+    "join_events": "Events that the label join holds, labelled or not.",
+    "join_capacity": "The most events that the label join may hold.",
+    "consumer_lag": "Messages not yet read.",
+    "last_commit_timestamp_seconds": "When the shard last committed, or was taken up.",
+}
+BY_TYPE = {"counter": COUNTERS, "histogram": HISTOGRAMS, "gauge": GAUGES}

@@ -1,0 +1,88 @@
+"""Listen to a run, and keep what a scrape needs."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+from prometheus_client import CollectorRegistry, ProcessCollector
+
+from ocostream.stream import Listener
+from ocostream_connectors.prometheus.metrics import Board, Snapshot
+from ocostream_connectors.prometheus.server import MetricsServer
+from ocostream_connectors.prometheus.tally import (
+    BATCH_SECONDS,
+    DELAY_SECONDS,
+    NO_DELAYS,
+    Histogram,
+    Tally,
+)
+
+if TYPE_CHECKING:
+    from ocostream.stream import Batch, Outcome, Status, Task
+
+
+class Exporter(Listener):
+    """Serves /metrics, /healthz and /readyz on `listen` until it is closed.
+
+    A scrape shows committed work only. It reads values that the runner swaps in and never changes,
+    so the two share no lock.
+    """
+
+    def __init__(self, name: str, listen: str) -> None:
+        self._board = Board(name)
+        self._uncommitted_delays: dict[str, Histogram] = {}
+        registry = CollectorRegistry()
+        registry.register(self._board)
+        ProcessCollector(registry=registry)
+        self._server = MetricsServer(listen, registry, lambda: self._board.ready)
+
+    @property
+    def url(self) -> str:
+        """Such as http://127.0.0.1:9108, with the port that was chosen if `listen` said 0."""
+        return self._server.url
+
+    def set_ready(self, ready: bool) -> None:
+        """Say whether this process could do work now. It starts as not ready."""
+        self._board.ready = ready
+
+    def set_lag(self, shard: str, lag: int) -> None:
+        """Say how many of a shard's messages are not yet read."""
+        self._board.lags[shard] = lag
+
+    def close(self) -> None:
+        self._server.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def on_assign(self, shard: str, task: Task) -> None:
+        status = task.status()
+        tally = self._board.tallies.get(shard, Tally()).advanced(status, status)
+        self._board.tallies[shard] = replace(tally, assignments=tally.assignments + 1)
+        self._board.snapshots[shard] = Snapshot(status, time.time(), task.job.window)
+
+    def on_batch(self, task: Task, batch: Batch, outcome: Outcome, seconds: float) -> None:
+        tally = self._board.tallies[batch.shard]
+        batches = tally.batches + Histogram.of(BATCH_SECONDS, [seconds])
+        self._board.tallies[batch.shard] = replace(tally, batches=batches)
+        if len(outcome.label_delays) and not task.job.counts_events:
+            earlier = self._uncommitted_delays.get(batch.shard, NO_DELAYS)
+            delays = Histogram.of(DELAY_SECONDS, outcome.label_delays)
+            self._uncommitted_delays[batch.shard] = earlier + delays
+
+    def on_commit(self, shard: str, status: Status) -> None:
+        last = self._board.snapshots[shard]
+        tally = self._board.tallies[shard].advanced(last.status, status)
+        delays = tally.delays + self._uncommitted_delays.pop(shard, NO_DELAYS)
+        self._board.tallies[shard] = replace(tally, commits=tally.commits + 1, delays=delays)
+        self._board.snapshots[shard] = last._replace(status=status, taken=time.time())
+
+    def on_drop(self, shard: str) -> None:
+        del self._board.snapshots[shard]
+        self._board.lags.pop(shard, None)
+        self._uncommitted_delays.pop(shard, None)

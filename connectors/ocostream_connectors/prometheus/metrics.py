@@ -1,0 +1,162 @@
+"""Turn tallies and snapshots into a scrape's samples."""
+
+from __future__ import annotations
+
+import heapq
+import logging
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from prometheus_client import Metric
+
+from ocostream_connectors.prometheus.catalog import BY_TYPE
+from ocostream_connectors.prometheus.tally import Histogram, Tally
+
+if TYPE_CHECKING:
+    from ocostream.stream import Status
+
+MAX_NAMES = 50
+"""Features or experts shown for a shard: the least healthy, and the heaviest."""
+MAX_LABEL_LENGTH = 200
+
+# So that queries over rejects give 0, and not "no data", before the first one.
+_NO_REJECTS = {"malformed": 0}
+
+log = logging.getLogger(__name__)
+
+
+class Snapshot(NamedTuple):
+    """A shard as of its last commit."""
+
+    status: Status
+    taken: float
+    window: int
+
+
+class Point(NamedTuple):
+    metric: str
+    value: float | None
+    """None leaves the series out."""
+    labels: Mapping[str, str] = {}
+    suffix: str = ""
+
+
+@dataclass(eq=False)
+class Board:
+    """What a scrape reads, by shard. Tallies outlive their shards; snapshots go with them."""
+
+    model: str
+    ready: bool = False
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)
+    lags: dict[str, int] = field(default_factory=dict)
+
+    def collect(self) -> list[Metric]:
+        families = {
+            name: Metric(f"ocostream_{name}", meaning, kind)
+            for kind, table in BY_TYPE.items()
+            for name, meaning in table.items()
+        }
+        for point in self._points():
+            if point.value is not None:
+                family = families[point.metric]
+                labels = {"model": self.model, **point.labels}
+                texts = {name: _label_text(text) for name, text in labels.items()}
+                family.add_sample(family.name + point.suffix, texts, float(point.value))
+        return [family for family in families.values() if family.samples]
+
+    def _points(self) -> Iterator[Point]:
+        yield Point("ready", self.ready)
+        for shard, tally in self.tallies.copy().items():
+            yield from _on_shard(shard, _work(tally))
+        for shard, snapshot in self.snapshots.copy().items():
+            yield Point("consumer_lag", self.lags.get(shard, 0), {"shard": shard})
+            for points in (_progress, _quality, _regret, _features):
+                yield from _on_shard(shard, points(snapshot))
+
+
+def _on_shard(shard: str, points: Iterator[Point]) -> Iterator[Point]:
+    try:
+        for point in points:
+            yield point._replace(labels={"shard": shard, **point.labels})
+    except Exception:  # one bad figure must not cost a scrape the others
+        log.exception("left some metrics out of a scrape", extra={"shard": shard})
+
+
+def _label_text(text: str) -> str:
+    """Make a user's name encodable and short, yet distinct from the others."""
+    encoded = text.encode(errors="backslashreplace")
+    if len(text) <= MAX_LABEL_LENGTH:
+        return encoded.decode()
+    return f"{encoded.decode()[: MAX_LABEL_LENGTH - 9]}…{zlib.crc32(encoded):08x}"
+
+
+def _work(tally: Tally) -> Iterator[Point]:
+    counter = partial(Point, suffix="_total")
+    yield counter("examples", tally.examples)
+    yield counter("predictions", tally.predictions)
+    yield counter("commits", tally.commits)
+    yield counter("assignments", tally.assignments)
+    for reason, count in (_NO_REJECTS | tally.rejected).items():
+        yield counter("rejected", count, {"reason": reason})
+    for outcome, count in tally.outcomes.items():
+        yield counter("join_outcomes", count, {"outcome": outcome})
+    yield from _buckets("batch_duration_seconds", tally.batches)
+    yield from _buckets("label_delay_seconds", tally.delays)
+
+
+def _buckets(metric: str, histogram: Histogram) -> Iterator[Point]:
+    bounds = [*(f"{bound:.10g}" for bound in histogram.bounds), "+Inf"]
+    for bound, count in zip(bounds, histogram.counts, strict=True):
+        yield Point(metric, count, {"le": bound}, "_bucket")
+    yield Point(metric, histogram.counts[-1], suffix="_count")
+    yield Point(metric, histogram.total, suffix="_sum")
+
+
+def _progress(snapshot: Snapshot) -> Iterator[Point]:
+    status = snapshot.status
+    yield Point("last_commit_timestamp_seconds", snapshot.taken)
+    yield Point("models", status.models)
+    yield Point("pending_labels", status.pending)
+    if status.join:
+        yield Point("join_events", status.join.occupied)
+        yield Point("join_capacity", status.join.capacity)
+
+
+def _quality(snapshot: Snapshot) -> Iterator[Point]:
+    reading, weights = snapshot.status.reading, snapshot.status.expert_weights
+    yield Point("window_fill_ratio", min(reading.window_examples / snapshot.window, 1))
+    yield Point("loss_spike", reading.spike)
+    if running := reading.running:
+        yield Point("running_loss", running.loss)
+        for name, loss in running.baselines.items():
+            yield Point("baseline_loss", loss, {"baseline": name})
+    if window := reading.window:
+        yield Point("window_loss", window.loss)
+        yield Point("window_accuracy", window.accuracy)
+        yield Point("window_auc", window.auc)
+        yield Point("window_mean_prediction", window.mean_prediction)
+        yield Point("window_mean_label", window.mean_label)
+        for name, loss in window.baselines.items():
+            yield Point("baseline_window_loss", loss, {"baseline": name})
+    for name in heapq.nlargest(MAX_NAMES, weights, key=weights.__getitem__):
+        yield Point("expert_weight", weights[name], {"expert": name})
+
+
+def _regret(snapshot: Snapshot) -> Iterator[Point]:
+    reading = snapshot.status.reading
+    regret = reading.regret
+    about = {"loss": reading.loss, "comparator": regret.comparator, "kind": regret.kind}
+    yield Point("regret_info", 1, about)
+    yield Point("regret_estimate", regret.estimate)
+    yield Point("window_regret", reading.window_regret)
+
+
+def _features(snapshot: Snapshot) -> Iterator[Point]:
+    by_name = {feature.name: feature for feature in snapshot.status.reading.features}
+    for feature in heapq.nlargest(MAX_NAMES, by_name.values(), lambda it: (it.stuck, it.shift)):
+        yield Point("feature_stuck", feature.stuck, {"feature": feature.name})
+        yield Point("feature_shift", feature.shift, {"feature": feature.name})

@@ -1,0 +1,164 @@
+"""What each card of the report shows."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ocostream.meter.reading import CONSTANT
+from ocostream_connectors.report.charts import Bar, Plot, Series, bars, plot
+from ocostream_connectors.report.verdict import comparator_name
+from ocostream_connectors.report.wording import baseline_name, figure, loss_name, printable
+
+if TYPE_CHECKING:
+    from ocostream.meter import Reading
+    from ocostream.stream import Reject
+    from ocostream_connectors.report.history import Moment
+
+TINTS = 8
+TOP_WEIGHTS = 10
+_TIME = "examples learnt"
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    numeric: Sequence[int]
+    """The columns that are set to the right."""
+    bars: Sequence[Bar] = ()
+
+
+class Card(NamedTuple):
+    title: str
+    note: str
+    plot: Plot | None = None
+    table: Table | None = None
+
+
+def _styles(baselines: Iterable[str]) -> dict[str, str]:
+    tints = (f"tint{count % TINTS}" for count in itertools.count())
+    return {name: "guide" if name == CONSTANT else next(tints) for name in baselines}
+
+
+def loss_curves(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
+    def curve(totals: Iterable[float]) -> list[tuple[float, float]]:
+        steps = itertools.pairwise(zip(moments, totals, strict=True))
+        return [
+            (end.examples, (after - before) / (end.weight - start.weight))
+            for (start, before), (end, after) in steps
+            if end.weight > start.weight
+        ]
+
+    series = [Series("model", curve(moment.loss for moment in moments), "model")]
+    for name, style in _styles(summary["baselines"]).items():
+        totals = (moment.baselines.get(name, 0.0) for moment in moments)
+        series.append(Series(baseline_name(name), curve(totals), style))
+    # Neither one wild stretch nor one hopeless baseline may flatten the rest.
+    typical = [statistics.median(y for _, y in one.points) for one in series[:2] if one.points]
+    return Card(
+        "Loss over time",
+        f"Mean {loss_name(summary['loss'])} of each stretch of the stream. Lower is better.",
+        plot(series, _TIME, ceiling=5 * max(typical, default=0.0) or math.inf),
+    )
+
+
+def regret_curve(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
+    points = [(moment.examples, moment.regret) for moment in moments]
+    return Card(
+        "Regret",
+        f"Total loss beyond {comparator_name(summary['regret'])}. "
+        "A flat line keeps pace with it; a falling one does better.",
+        plot([Series("regret", points, "model")], _TIME),
+    )
+
+
+def baselines(summary: Mapping[str, Any]) -> Card:
+    styles = _styles(summary["baselines"])
+    lines = [("model", summary["mean_loss"], summary["window_loss"], "model")] + [
+        (baseline_name(name), loss, summary["window_baselines"].get(name), styles[name])
+        for name, loss in summary["baselines"].items()
+    ]
+    table = Table(
+        ("", f"last {summary['window_examples']:,}", "overall"),
+        [(name, figure(recent), figure(loss)) for name, loss, recent, _ in lines],
+        (1, 2),
+        bars([line[1] or 0.0 for line in lines], [line[3] for line in lines]),
+    )
+    return Card("Baselines", f"Mean {loss_name(summary['loss'])} on the same rows.", table=table)
+
+
+def calibration(reading: Reading, *, of_classes: bool) -> Card:
+    bins = sorted((one.mean_prediction, one.mean_label) for one in reading.calibration)
+    if of_classes:
+        series = [Series("model", bins, "model"), Series("perfect", [(0, 0), (1, 1)], "guide")]
+        note = "How often the label was positive, among rows with like predictions."
+        return Card("Calibration", note, plot(series, "mean prediction"))
+    residuals = [(prediction, label - prediction) for prediction, label in bins]
+    series = [
+        Series("model", residuals, "model"),
+        Series("no bias", [(prediction, 0.0) for prediction, _ in bins], "guide"),
+    ]
+    note = "Mean of label minus prediction, among rows with like predictions."
+    return Card("Residuals", note, plot(series, "mean prediction"))
+
+
+def expert_curves(moments: Sequence[Moment]) -> Card:
+    shares: dict[str, float] = {}
+    for moment in moments:
+        for name, weight in moment.expert_weights.items():
+            shares[name] = shares.get(name, 0.0) + weight
+    weighed = [moment for moment in moments if moment.expert_weights]
+    series = [
+        Series(
+            printable(name),
+            [(moment.examples, moment.expert_weights.get(name, 0.0)) for moment in weighed],
+            f"tint{rank}",
+        )
+        for rank, name in enumerate(heapq.nlargest(TINTS, shares, key=shares.__getitem__))
+    ]
+    note = "Each expert's share of the forecast" + (
+        f": the top {TINTS}." if len(shares) > TINTS else "."
+    )
+    return Card("Expert weights", note, plot(series, _TIME))
+
+
+def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> Card:
+    deviations = {feature.name: feature.deviation for feature in reading.features}
+    effects = {name: weight * deviations.get(name, 1.0) for name, weight in weights.items()}
+    names = heapq.nlargest(TOP_WEIGHTS, effects, key=lambda name: abs(effects[name]))
+    shown = [effects[name] for name in names]
+    table = Table(
+        ("feature", "weight", "effect"),
+        [(printable(name), figure(weights[name]), figure(effects[name])) for name in names],
+        (1, 2),
+        bars(shown, ["model" if effect > 0 else "tint0" for effect in shown]),
+    )
+    note = "The effect is that of one standard deviation of a number, or of having a category."
+    return Card(f"Top weights{whose}", note, table=table)
+
+
+def rejects(summary: Mapping[str, Any], first: Mapping[str, Reject]) -> Card:
+    def example(reject: Reject | None) -> str:
+        if reject is None:
+            return ""
+        return printable(f"{reject.column}: {reject.detail}" if reject.column else reject.detail)
+
+    counts = summary["rejected_by_reason"]
+    rows = [(reason, f"{n:,}", example(first.get(reason))) for reason, n in counts.items() if n]
+    note = "Rows that were neither predicted nor learnt." if rows else "No row was rejected."
+    return Card("Rejects", note, table=Table(("reason", "rows", "first case"), rows, (1,)))
+
+
+def late_labels(labels: Mapping[str, Any]) -> Card:
+    counts = {name: count for name, count in labels.items() if count and name != "mean_delay"}
+    table = Table(
+        ("outcome", "count"),
+        [(name.replace("_", " "), f"{count:,}") for name, count in counts.items()],
+        (1,),
+        bars(list(counts.values()), ["model"] * len(counts)),
+    )
+    return Card("Late labels", "What became of events and their labels.", table=table)

@@ -1,0 +1,99 @@
+"""The geometry of the report's charts. The template turns it into SVG, and escapes the text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ocostream_connectors.report.wording import tick_label
+
+Point = tuple[float, float]
+
+WIDTH, HEIGHT = 520, 230
+LEFT, RIGHT, TOP, BOTTOM = 50, WIDTH - 18, 8, HEIGHT - 38
+
+
+class Series(NamedTuple):
+    name: str
+    points: Sequence[Point]
+    style: str
+    """A class in the page's style sheet."""
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Bar(NamedTuple):
+    """`start` and `length` are in per cent of the track."""
+
+    start: float
+    length: float
+    style: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Series and ticks in pixels."""
+
+    series: list[Series]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    x_title: str
+
+
+class Axis:
+    """Spreads a range of values between two pixels, with ticks at round numbers."""
+
+    def __init__(self, low: float, high: float, start: float, end: float) -> None:
+        if high - low <= 1e-9 * max(abs(low), abs(high), 1e-290):
+            high = low + (abs(low) if abs(low) > 1e-290 else 1.0)
+        self._low, self._high, self._start, self._end = low, high, start, end
+
+    def pixel(self, value: float) -> float:
+        share = (value - self._low) / (self._high - self._low)
+        return round(self._start + min(max(share, 0), 1) * (self._end - self._start), 1)
+
+    def ticks(self) -> list[Tick]:
+        least = (self._high - self._low) / 6
+        unit = 10.0 ** math.floor(math.log10(least))
+        step = next(unit * factor for factor in (1, 2, 5, 10, 20) if unit * factor >= least)
+        counts = range(math.ceil(self._low / step - 1e-9), math.floor(self._high / step + 1e-9) + 1)
+        return [Tick(self.pixel(count * step), tick_label(count * step, step)) for count in counts]
+
+
+def plot(series: Sequence[Series], x_title: str, *, ceiling: float = math.inf) -> Plot | None:
+    """Lay out the series on axes that include y = 0, with values over `ceiling` at the top edge.
+
+    None if there is nothing to draw.
+    """
+    finite = [
+        one._replace(points=[(x, y) for x, y in one.points if math.isfinite(x + y)])
+        for one in series
+    ]
+    drawn = [one for one in finite if one.points]
+    if not drawn:
+        return None
+    xs, ys = zip(*(point for one in drawn for point in one.points), strict=True)
+    low, high = min(0.0, *ys), max(0.0, min(max(ys), ceiling))
+    x_axis = Axis(min(xs), max(xs), LEFT, RIGHT)
+    y_axis = Axis(1.04 * low, 1.04 * high, BOTTOM, TOP)
+    placed = [
+        one._replace(points=[(x_axis.pixel(x), y_axis.pixel(y)) for x, y in one.points])
+        for one in drawn
+    ]
+    return Plot(placed, x_axis.ticks(), y_axis.ticks(), x_title)
+
+
+def bars(values: Sequence[float], styles: Sequence[str]) -> list[Bar]:
+    """Lay out bars that grow left or right from a shared zero."""
+    finite = [value if math.isfinite(value) else 0.0 for value in values]
+    low, high = min([0.0, *finite]), max([0.0, *finite])
+    span = (high - low) or 1.0
+    return [
+        Bar(round((min(value, 0) - low) / span * 100, 1), round(abs(value) / span * 100, 1), style)
+        for value, style in zip(finite, styles, strict=True)
+    ]

@@ -1,0 +1,86 @@
+"""The report: one HTML page with no script, and nothing to fetch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ocostream_connectors.report import cards, charts
+from ocostream_connectors.report.history import History, Moment
+from ocostream_connectors.report.summary import summarize
+from ocostream_connectors.report.verdict import judge
+from ocostream_connectors.report.wording import counted, figure, loss_name, percent, printable
+
+if TYPE_CHECKING:
+    from ocostream.stream import Status, Task
+
+_START = Moment(0, 0.0, 0.0, {}, 0.0, {})
+
+
+class Tile(NamedTuple):
+    name: str
+    figure: str
+    note: str
+
+
+def render_html(task: Task, history: History, source: str = "") -> str:
+    """Return the report on a task that `history` watched. `source` says where its rows were."""
+    import jinja2  # slow to load, and most runs write no report
+
+    status = task.status()
+    summary = summarize(task.job, status)
+    verdict = judge(summary)
+    subject = f"{task.job.model.class_name} predicting {printable(summary['target'])}"
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return templates.get_template("page.html").render(
+        title=printable(source or task.job.name),
+        subtitle=subject,
+        tone=verdict.tone,
+        verdict=verdict.text,
+        tiles=list(_tiles(summary)),
+        cards=list(_cards(task, status, summary, history)),
+        frame=charts,
+    )
+
+
+def _tiles(summary: Mapping[str, Any]) -> Iterator[Tile]:
+    recent = f"{figure(summary['window_loss'])} on the last {summary['window_examples']:,}"
+    yield Tile(loss_name(summary["loss"]).capitalize(), figure(summary["mean_loss"]), recent)
+    yield Tile("Skill", percent(summary["skill"]), "of a constant's loss saved")
+    regret = summary["regret"]
+    yield Tile("Regret an example", figure(regret["per_example"]), regret["kind"])
+    if summary["accuracy"] is not None:
+        yield Tile("AUC", figure(summary["auc"]), f"accuracy {percent(summary['accuracy'])}")
+    learnt = f"{summary['examples']:,} learnt, {summary['rejected']:,} rejected"
+    yield Tile("Rows", f"{summary['rows']:,}", learnt)
+
+
+def _cards(
+    task: Task, status: Status, summary: Mapping[str, Any], history: History
+) -> Iterator[cards.Card]:
+    if status.reading.running:
+        # The last stretch joins the one before it, as alone it may be a few noisy rows.
+        moments = [_START, *history.moments[:-1], Moment.of(status)]
+        yield cards.loss_curves(summary, moments)
+        yield cards.regret_curve(summary, moments)
+        yield cards.calibration(status.reading, of_classes=task.job.has_classes)
+        yield cards.expert_curves(moments) if status.expert_weights else _weights(task, status)
+        yield cards.baselines(summary)
+    if summary["labels"]:
+        yield cards.late_labels(summary["labels"])
+    yield cards.rejects(summary, history.first_rejects)
+
+
+def _weights(task: Task, status: Status) -> cards.Card:
+    key = next(iter(task.keys())) if task.job.columns.key else None
+    whose = ""
+    if key is not None:
+        whose = f" for {printable(str(key))}, the first of {counted(status.models, 'model')}"
+    weights = {str(name): weight for name, weight in task.estimator(key).weights.items()}
+    return cards.top_weights(weights, status.reading, whose)

@@ -1,0 +1,62 @@
+"""A run's result as plain data: the object that `--json` prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ocostream.meter.reading import CONSTANT
+from ocostream_connectors.report.verdict import judge
+
+if TYPE_CHECKING:
+    from ocostream.meter import Reading
+    from ocostream.stream import Job, JoinStatus, Status
+
+
+def summarize(job: Job, status: Status) -> dict[str, Any]:
+    """Return a task's figures since it began. One that has no value, or no finite one, is None."""
+    reading, scores = status.reading, status.reading.running
+    constant = scores and scores.baselines.get(CONSTANT)
+    summary = {
+        "name": job.name,
+        "model": job.model.kind,
+        "target": job.columns.target,
+        "rows": status.predictions,
+        "examples": status.examples,
+        "rejected": sum(status.rejected.values()),
+        "rejected_by_reason": dict(sorted(status.rejected.items(), key=lambda item: -item[1])),
+        "models": status.models,
+        "loss": reading.loss,
+        "mean_loss": scores and scores.loss,
+        "baselines": dict(scores.baselines) if scores else {},
+        "skill": 1 - scores.loss / constant if scores and constant else None,
+        "accuracy": scores and scores.accuracy,
+        "auc": scores and scores.auc,
+        "mean_prediction": scores and scores.mean_prediction,
+        "mean_label": scores and scores.mean_label,
+        "window_examples": reading.window_examples,
+        "window_loss": reading.window and reading.window.loss,
+        "window_baselines": dict(reading.window.baselines) if reading.window else {},
+        "regret": _regret(reading),
+        "labels": status.join and _labels(status.join),
+        "expert_weights": dict(status.expert_weights),
+    }
+    # JSON has no NaN or infinity, so this leaves None in their place.
+    plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(summary, enc_hook=float))
+    return plain | {"verdict": judge(plain).text}
+
+
+def _regret(reading: Reading) -> dict[str, Any]:
+    regret = reading.regret
+    return {
+        "estimate": regret.estimate,
+        "comparator_loss": regret.comparator_loss,
+        "comparator": regret.comparator,
+        "kind": regret.kind,
+        "per_example": regret.estimate / reading.weight if reading.weight else None,
+    }
+
+
+def _labels(join: JoinStatus) -> dict[str, Any]:
+    return {"pending": join.pending, **join.counts, "mean_delay": join.mean_delay}

@@ -1,0 +1,84 @@
+"""A summary as a compact table, with the verdict last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Column, Table
+from rich.text import Text
+
+from ocostream_connectors.report.verdict import comparator_name, judge
+from ocostream_connectors.report.wording import (
+    baseline_name,
+    counted,
+    figure,
+    loss_name,
+    percent,
+    printable,
+)
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
+_EXPERTS_SHOWN = 5
+
+
+def print_summary(summary: Mapping[str, Any], console: Console) -> None:
+    """Print what `summarize` returned, and the speed if `seconds` was added to it."""
+    facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
+    for name, fact in _facts(summary):
+        facts.add_row(name, Text(fact))
+    if summary["mean_loss"] is not None:
+        console.print(_losses(summary))
+        console.print()
+    console.print(facts)
+    console.print()
+    verdict = judge(summary)
+    console.print(Text(verdict.text, style=f"bold {_COLOURS[verdict.tone]}"), soft_wrap=True)
+
+
+def _losses(summary: Mapping[str, Any]) -> Table:
+    table = Table(
+        Column(loss_name(summary["loss"]), overflow="fold"),
+        Column("overall", justify="right"),
+        Column(f"last {summary['window_examples']:,}", justify="right"),
+        box=None,
+        pad_edge=False,
+        header_style="dim",
+    )
+    table.add_row("model", figure(summary["mean_loss"]), figure(summary["window_loss"]), style="b")
+    for name, loss in summary["baselines"].items():
+        recent = summary["window_baselines"].get(name)
+        table.add_row(Text(baseline_name(name)), figure(loss), figure(recent))
+    return table
+
+
+def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    rows = f"{summary['rows']:,} predicted, {summary['examples']:,} learnt"
+    if summary["models"] > 1:
+        rows += f" by {counted(summary['models'], 'model')}"
+    if seconds := summary.get("seconds"):
+        rows += f", in {seconds:,.1f} s"
+    yield "rows", rows
+    if summary["rejected"]:
+        yield "rejected", _listed(summary["rejected_by_reason"])
+    if labels := summary["labels"]:
+        yield "labels", _listed({name: n for name, n in labels.items() if name != "mean_delay"})
+    if summary["accuracy"] is not None:
+        yield "accuracy", f"{percent(summary['accuracy'])}, AUC {figure(summary['auc'])}"
+    if summary["mean_loss"] is not None:
+        means = figure(summary["mean_prediction"]), figure(summary["mean_label"])
+        yield "mean", "prediction {}, label {}".format(*means)
+        regret = summary["regret"]
+        total = f"{figure(regret['estimate'])} in total ({regret['kind']})"
+        yield "regret", f"{total} against {comparator_name(regret)}"
+    if weights := summary["expert_weights"]:
+        heaviest = sorted(weights, key=weights.get, reverse=True)[:_EXPERTS_SHOWN]
+        yield "experts", ", ".join(f"{printable(it)} {percent(weights[it])}" for it in heaviest)
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    listed = [f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count]
+    return ", ".join(listed) or "none"

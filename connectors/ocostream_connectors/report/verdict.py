@@ -1,0 +1,63 @@
+"""One line that says whether the model was any good."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from ocostream_connectors.report.wording import (
+    baseline_name,
+    counted,
+    loss_name,
+    percent,
+    printable,
+)
+
+FEW_EXAMPLES = 100
+NARROW_LEAD = 0.02
+
+
+class Verdict(NamedTuple):
+    tone: Literal["good", "fair", "poor"]
+    text: str
+
+
+def judge(summary: Mapping[str, Any]) -> Verdict:
+    """Compare the model with its strongest baseline, and with the best fixed model."""
+    loss, examples = summary["mean_loss"], summary["examples"]
+    rivals = {name: rival for name, rival in summary["baselines"].items() if rival is not None}
+    if loss is None or not rivals:
+        return Verdict("fair", "No verdict: no prediction could be scored against a label.")
+    if examples < FEW_EXAMPLES:
+        return Verdict("fair", f"No verdict: it takes more than {counted(examples, 'example')}.")
+
+    strongest = min(rivals, key=rivals.__getitem__)
+    rival = f"the best baseline ({baseline_name(strongest)})"
+    if rivals[strongest] == 0:
+        return Verdict("poor" if loss else "fair", f"Nothing to learn: {rival} makes no error.")
+    lead = 1 - loss / rivals[strongest]
+    measured = f"{loss_name(summary['loss'])} is {_against(loss, rivals[strongest])} {rival}"
+    measured += _hindsight(summary["regret"])
+    if lead >= NARROW_LEAD:
+        return Verdict("good", f"The model beats every baseline: {measured}.")
+    if lead > -NARROW_LEAD:
+        return Verdict("fair", f"The model is level with a baseline: {measured}.")
+    return Verdict("poor", f"The model loses to a baseline: {measured}.")
+
+
+def _hindsight(regret: Mapping[str, Any]) -> str:
+    best, excess = regret["comparator_loss"], regret["estimate"]
+    if not best or excess is None:
+        return ""
+    about = "" if regret["kind"] == "exact" else "about "
+    return f" and {about}{_against(best + excess, best)} {comparator_name(regret)}"
+
+
+def comparator_name(regret: Mapping[str, Any]) -> str:
+    return f"the {printable(regret['comparator']).removeprefix('the ')} in hindsight"
+
+
+def _against(loss: float, rival: float) -> str:
+    if loss >= 3 * rival:
+        return f"{loss / rival:.3g} times that of"
+    return f"{percent(abs(loss / rival - 1))} {'below' if loss < rival else 'above'}"

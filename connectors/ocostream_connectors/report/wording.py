@@ -1,0 +1,74 @@
+"""Numbers and users' names, as people read them."""
+
+from __future__ import annotations
+
+import math
+
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS
+
+_LOSSES = {
+    "logistic": "log loss",
+    "log": "log loss",
+    "hinge": "hinge loss",
+    "squared": "squared error",
+    "absolute": "absolute error",
+    "quantile": "quantile loss",
+}
+_BASELINES = {CONSTANT: "best constant", PREVIOUS: "previous label", EXPERT_MEAN: "mean of experts"}
+
+
+def loss_name(loss: str) -> str:
+    return _LOSSES.get(loss, loss)
+
+
+def baseline_name(baseline: str) -> str:
+    return _BASELINES.get(baseline) or printable(baseline)
+
+
+def percent(share: float | None) -> str:
+    """Never rounded up to the whole.
+
+    >>> [percent(share) for share in (0.1234, 0.99996, 1.0, None)]
+    ['12.3%', '99.9%', '100.0%', 'n/a']
+    """
+    if share is None:
+        return "n/a"
+    return f"{min(share, 0.999) if share < 1 else share:z,.1%}"
+
+
+def figure(value: float | None) -> str:
+    """Four significant digits, without an exponent where that is readable.
+
+    >>> [figure(value) for value in (0.25, 1234567.8, 2e-7, None)]
+    ['0.2500', '1,234,568', '2.000e-07', 'n/a']
+    """
+    if value is None or math.isnan(value):
+        return "n/a"
+    if value == 0 or 999.95 <= abs(value) < 1e10:
+        return f"{value:z,.0f}"
+    return f"{value:#.4g}"
+
+
+def tick_label(value: float, step: float) -> str:
+    """A short label for a multiple of `step`.
+
+    >>> [tick_label(value, 5e4) for value in (0, 5e4, 1.5e6)]
+    ['0', '50k', '1.5M']
+    """
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e12 and step >= size / 100:
+            return f"{value / size:g}{suffix}"
+    return f"{value:z.10g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(name: str) -> str:
+    r"""Spell out control characters, which a terminal would obey and a page would hide.
+
+    >>> print(printable("two\nlines"))
+    two\nlines
+    """
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
