@@ -1,0 +1,301 @@
+"""The dashboard's source. After a change: `python deploy/grafana/build_dashboard.py`."""
+
+import re
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as style
+from grafana_foundation_sdk.models import dashboard as schema
+
+OUTPUT = Path(__file__).parent / "dashboards" / "ocostream.json"
+PROMETHEUS = schema.DataSourceRef(type_val="prometheus", uid="prometheus")
+CONSTANT = 'ocostream_baseline_window_loss{baseline="constant"}'
+
+Colours = dict[float | None, str]
+"""The colour from each value upwards. None is minus infinity."""
+
+
+def selected(expression: str) -> str:
+    """Narrow every metric in `expression` to the chosen model and shards."""
+
+    def narrow(metric: re.Match[str]) -> str:
+        own = [metric[2]] if metric[2] else []
+        return metric[1] + "{" + ", ".join(['model="$model"', 'shard=~"$shard"', *own]) + "}"
+
+    return re.sub(r"(ocostream_\w+)(?:\{(.*?)\})?", narrow, expression)
+
+
+def query(expression: str, letter: str) -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(PROMETHEUS).expr(selected(expression)).ref_id(letter)
+
+
+def per_second(counter: str, by: str = "model") -> str:
+    return f"sum by ({by}) (rate({counter}[$__rate_interval]))"
+
+
+def by_shard(expression: str) -> dict[str, str]:
+    return {"shard {{shard}}": f"max by (shard) ({expression})"}
+
+
+def quantiles(histogram: str) -> dict[str, str]:
+    buckets = per_second(f"{histogram}_bucket", by="le")
+    return {f"p{rank}": f"histogram_quantile({rank / 100}, {buckets})" for rank in (50, 99)}
+
+
+def tile(title: str, about: str, expression: str, unit: str, colours: Colours) -> stat.Panel:
+    steps = [schema.Threshold(value=value, color=colour) for value, colour in colours.items()]
+    return (
+        stat.Panel()
+        .title(title)
+        .description(about)
+        .datasource(PROMETHEUS)
+        .with_target(query(expression, "A").instant())
+        .unit(unit)
+        .thresholds(dashboard.ThresholdsConfig().mode(schema.ThresholdsMode.ABSOLUTE).steps(steps))
+        .color_mode(style.BigValueColorMode.BACKGROUND)
+        .graph_mode(style.BigValueGraphMode.NONE)
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .span(4)
+        .height(4)
+    )
+
+
+def chart(title: str, about: str, lines: dict[str, str], unit: str = "short") -> timeseries.Panel:
+    legend = common.VizLegendOptions().show_legend(True).placement(style.LegendPlacement.BOTTOM)
+    panel = (
+        timeseries.Panel()
+        .title(title)
+        .description(about)
+        .datasource(PROMETHEUS)
+        .unit(unit)
+        .legend(legend)
+        .tooltip(common.VizTooltipOptions().mode(style.TooltipDisplayMode.MULTI))
+        .line_width(2)
+        .span(8)
+        .height(8)
+    )
+    for letter, (name, expression) in zip("ABCD", lines.items(), strict=False):
+        panel.with_target(query(expression, letter).range().legend_format(name))
+    return panel
+
+
+def variable(label: str, series: str) -> dashboard.QueryVariable:
+    return (
+        dashboard.QueryVariable(label)
+        .label(label.title())
+        .datasource(PROMETHEUS)
+        .query(f"label_values({series}, {label})")
+        .refresh(schema.VariableRefresh.ON_TIME_RANGE_CHANGED)
+    )
+
+
+def at_a_glance() -> list[stat.Panel]:
+    return [
+        tile(
+            "Better than a constant by",
+            "Share of the best constant's recent loss that the model saves, on its worst shard.",
+            f"min(1 - ocostream_window_loss / ignoring (baseline) ({CONSTANT} > 0))",
+            "percentunit",
+            {None: "red", 0: "yellow", 0.02: "green"},
+        ),
+        tile(
+            "Recent regret",
+            "Recent loss above the best fixed model's, as a share of the constant's loss.",
+            f"max(ocostream_window_regret / ignoring (baseline) ({CONSTANT} > 0))",
+            "percentunit",
+            {None: "green", 0.15: "yellow"},
+        ),
+        tile(
+            "Stuck or shifted features",
+            "Features that stopped varying, or whose mean moved by over 10 deviations.",
+            "sum(max by (feature) (ocostream_feature_stuck + (ocostream_feature_shift > bool 10))"
+            " > bool 0)",
+            "short",
+            {None: "green", 1: "red"},
+        ),
+        tile(
+            "Learning",
+            "Examples learnt a second.",
+            per_second("ocostream_examples_total"),
+            "rowsps",
+            {None: "yellow", 1e-9: "green"},
+        ),
+        tile(
+            "Rejected",
+            "Rows skipped a second. The rejects topic says why.",
+            per_second("ocostream_rejected_total"),
+            "rowsps",
+            {None: "green", 1e-9: "yellow"},
+        ),
+        tile(
+            "Lag",
+            "Messages not yet read.",
+            "sum(ocostream_consumer_lag)",
+            "short",
+            {None: "green", 10_000: "yellow"},
+        ),
+    ]
+
+
+def quality() -> list[timeseries.Panel]:
+    return [
+        chart(
+            "Recent loss against baselines",
+            "Mean loss of the served predictions over the window. Lower is better.",
+            {
+                "model": "avg(ocostream_window_loss)",
+                "{{baseline}}": "avg by (baseline) (ocostream_baseline_window_loss)",
+            },
+        ),
+        chart(
+            "Loss since the start",
+            "Mean loss over the model's whole life, restarts included.",
+            {
+                "model": "avg(ocostream_running_loss)",
+                "{{baseline}}": "avg by (baseline) (ocostream_baseline_loss)",
+            },
+        ),
+        chart(
+            "Total regret",
+            "Loss paid beyond the best fixed model in hindsight. It should flatten. It can fall "
+            "during an incident, which hurts a fixed model more than a learner.",
+            by_shard("ocostream_regret_estimate"),
+        ),
+        chart(
+            "Mean prediction and mean label",
+            "Over the window. A calibrated model keeps the two together.",
+            {
+                "prediction": "avg(ocostream_window_mean_prediction)",
+                "label": "avg(ocostream_window_mean_label)",
+            },
+        ),
+        chart(
+            "Accuracy and AUC",
+            "Over the window. Classifiers only.",
+            {"accuracy": "avg(ocostream_window_accuracy)", "AUC": "avg(ocostream_window_auc)"},
+            "percentunit",
+        ),
+        chart(
+            "Expert weights",
+            "Aggregators only.",
+            {"{{expert}}": "avg by (expert) (ocostream_expert_weight)"},
+            "percentunit",
+        ),
+    ]
+
+
+def incidents() -> list[timeseries.Panel]:
+    return [
+        chart(
+            "Feature shift",
+            "How far the recent mean is from the earlier one, in deviations. The largest five.",
+            {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_shift))"},
+        ),
+        chart(
+            "Stuck features",
+            "1 while a feature that used to vary is constant.",
+            {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_stuck))"},
+        ),
+        chart(
+            "Loss spike",
+            "The last 256 examples' loss, in deviations above earlier blocks.",
+            by_shard("ocostream_loss_spike"),
+        ),
+    ]
+
+
+def pipeline() -> list[timeseries.Panel]:
+    return [
+        chart(
+            "Throughput",
+            "Committed rows a second.",
+            {
+                "predicted": per_second("ocostream_predictions_total"),
+                "learnt": per_second("ocostream_examples_total"),
+            },
+            "rowsps",
+        ),
+        chart(
+            "Rejects by reason",
+            "Rows skipped a second.",
+            {"{{reason}}": per_second("ocostream_rejected_total", by="reason")},
+            "rowsps",
+        ),
+        chart(
+            "Batch latency",
+            "Time to predict, learn and write one batch.",
+            quantiles("ocostream_batch_duration_seconds"),
+            "s",
+        ),
+        chart(
+            "Lag by shard",
+            "Messages not yet read.",
+            by_shard("ocostream_consumer_lag"),
+        ),
+        chart(
+            "Since the last commit",
+            "It also grows while the input is idle.",
+            by_shard("time() - ocostream_last_commit_timestamp_seconds"),
+            "s",
+        ),
+        chart(
+            "Shard takeovers",
+            "Times that a worker took up a shard in the last five minutes.",
+            {"takeovers": "sum(increase(ocostream_assignments_total[5m]))"},
+        ),
+    ]
+
+
+def late_labels() -> list[timeseries.Panel]:
+    return [
+        chart(
+            "Pending labels",
+            "Events that wait for a label, and all that the join holds against its cap.",
+            {
+                "pending": "sum(ocostream_pending_labels)",
+                "held": "sum(ocostream_join_events)",
+            },
+        ),
+        chart(
+            "Label delay",
+            "Stream time from an event to its label.",
+            quantiles("ocostream_label_delay_seconds"),
+            "s",
+        ),
+        chart(
+            "Join outcomes",
+            "How often each of the join's rules applies.",
+            {"{{outcome}}": per_second("ocostream_join_outcomes_total", by="outcome")},
+            "rowsps",
+        ),
+    ]
+
+
+def build() -> str:
+    rows = {
+        "Is my model any good?": at_a_glance(),
+        "Quality": quality(),
+        "Incidents": incidents(),
+        "Pipeline": pipeline(),
+        "Late labels": late_labels(),
+    }
+    shards = variable("shard", 'ocostream_examples_total{model="$model"}')
+    board = (
+        dashboard.Dashboard("ocostream")
+        .uid("ocostream")
+        .refresh("10s")
+        .time("now-15m", "now")
+        .tooltip(schema.DashboardCursorSync.CROSSHAIR)
+        .with_variable(variable("model", "ocostream_examples_total"))
+        .with_variable(shards.multi(True).include_all(True).all_value(".*"))
+    )
+    for number, (title, panels) in enumerate(rows.items(), 1):
+        board.with_row(dashboard.Row(title).id(10 * number))
+        for panel_id, panel in enumerate(panels, 10 * number + 1):
+            board.with_panel(panel.id(panel_id))
+    return JSONEncoder(sort_keys=True, indent=2).encode(board.build()) + "\n"
+
+
+if __name__ == "__main__":
+    OUTPUT.write_text(build())

@@ -1,0 +1,82 @@
+# No rule reads total regret: it falls during an incident, which hurts a fixed model more than a
+# learner. docs/monitoring.md says what to do about each alert.
+groups:
+  - name: ocostream-model
+    rules:
+      # floor() keeps this quiet until the window is full.
+      - alert: OcostreamWorseThanConstant
+        expr: |
+          ocostream_window_loss
+            / ignoring (baseline) ocostream_baseline_window_loss{baseline="constant"}
+            * floor(ocostream_window_fill_ratio) > 1.1
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.model }} does worse than a constant on shard {{ $labels.shard }}"
+
+      - alert: OcostreamFeatureStuck
+        expr: ocostream_feature_stuck > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.feature }} has stopped varying in {{ $labels.model }}"
+
+      - alert: OcostreamFeatureShifted
+        expr: ocostream_feature_shift > 10
+        labels: {severity: page}
+        annotations:
+          summary: "The mean of {{ $labels.feature }} has moved far in {{ $labels.model }}"
+
+      - alert: OcostreamLossSpike
+        expr: ocostream_loss_spike > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "The loss of {{ $labels.model }} has jumped on shard {{ $labels.shard }}"
+
+  - name: ocostream-pipeline
+    rules:
+      - alert: OcostreamRejectingRows
+        expr: |
+          sum by (model) (rate(ocostream_rejected_total[5m]))
+            / (
+              sum by (model) (rate(ocostream_rejected_total[5m]))
+                + sum by (model) (rate(ocostream_predictions_total[5m]))
+            ) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} rejects over 1% of its input"
+
+      - alert: OcostreamLagging
+        expr: max by (model, shard) (ocostream_consumer_lag) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is far behind on shard {{ $labels.shard }}"
+
+      # An idle input commits nothing either, so this needs messages to be waiting.
+      - alert: OcostreamNotCommitting
+        expr: |
+          (time() - ocostream_last_commit_timestamp_seconds)
+            * sgn(ocostream_consumer_lag) > 120
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.model }} has input but commits nothing on shard {{ $labels.shard }}"
+
+      - alert: OcostreamPendingNearCap
+        expr: ocostream_join_events / ocostream_join_capacity > 0.9
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} is close to max_pending on shard {{ $labels.shard }}"
+
+      # A worker that has gone exports nothing, so its last hour stands in for it.
+      - alert: OcostreamDown
+        expr: |
+          (
+            max by (model) (ocostream_ready)
+              or 0 * max by (model) (max_over_time(ocostream_ready[1h]))
+          ) < 1
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "No worker of {{ $labels.model }} is ready"

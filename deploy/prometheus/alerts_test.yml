@@ -1,0 +1,123 @@
+# Run with `promtool test rules deploy/prometheus/alerts_test.yml`.
+# Where there are two shards, 0 is in trouble and 1 is the nearest case that is not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: worse than a constant pages on a full window
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_window_loss{model="m",shard="0"}', values: 0.9 0.56}
+      - {series: 'ocostream_baseline_window_loss{model="m",shard="0",baseline="constant"}', values: 0.5 0.5}
+      - {series: 'ocostream_window_fill_ratio{model="m",shard="0"}', values: 0.99 1}
+      - {series: 'ocostream_window_loss{model="m",shard="1"}', values: 0.54 0.54}
+      - {series: 'ocostream_baseline_window_loss{model="m",shard="1",baseline="constant"}', values: 0.5 0.5}
+      - {series: 'ocostream_baseline_window_loss{model="m",shard="1",baseline="previous"}', values: 0.1 0.1}
+      - {series: 'ocostream_window_fill_ratio{model="m",shard="1"}', values: 1 1}
+    alert_rule_test:
+      - {alertname: OcostreamWorseThanConstant, eval_time: 0m, exp_alerts: []}
+      - alertname: OcostreamWorseThanConstant
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0"}
+            exp_annotations: {summary: m does worse than a constant on shard 0}
+
+  - name: features and loss spikes
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_feature_stuck{model="m",shard="0",feature="age"}', values: "1"}
+      - {series: 'ocostream_feature_stuck{model="m",shard="1",feature="age"}', values: "0"}
+      - {series: 'ocostream_feature_shift{model="m",shard="0",feature="price"}', values: "10.1"}
+      - {series: 'ocostream_feature_shift{model="m",shard="1",feature="price"}', values: "9.9"}
+      - {series: 'ocostream_loss_spike{model="m",shard="0"}', values: "5.1"}
+      - {series: 'ocostream_loss_spike{model="m",shard="1"}', values: "4.9"}
+    alert_rule_test:
+      - alertname: OcostreamFeatureStuck
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0", feature: age}
+            exp_annotations: {summary: age has stopped varying in m}
+      - alertname: OcostreamFeatureShifted
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0", feature: price}
+            exp_annotations: {summary: The mean of price has moved far in m}
+      - alertname: OcostreamLossSpike
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, shard: "0"}
+            exp_annotations: {summary: The loss of m has jumped on shard 0}
+
+  - name: rejects warn above 1%, and when nothing else arrives
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_rejected_total{model="few",reason="malformed"}', values: 0+5x10}
+      - {series: 'ocostream_predictions_total{model="few"}', values: 0+1000x10}
+      - {series: 'ocostream_rejected_total{model="many",reason="malformed"}', values: 0+20x10}
+      - {series: 'ocostream_predictions_total{model="many"}', values: 0+1000x10}
+      - {series: 'ocostream_rejected_total{model="all",reason="malformed"}', values: 0+20x10}
+      - {series: 'ocostream_predictions_total{model="all"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: OcostreamRejectingRows, eval_time: 4m, exp_alerts: []}
+      - alertname: OcostreamRejectingRows
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: many}
+            exp_annotations: {summary: many rejects over 1% of its input}
+          - exp_labels: {severity: warning, model: all}
+            exp_annotations: {summary: all rejects over 1% of its input}
+
+  - name: lasting lag warns and a burst does not
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_consumer_lag{model="m",shard="0"}', values: 20000x11}
+      - {series: 'ocostream_consumer_lag{model="m",shard="1"}', values: 0x5 90000x5}
+    alert_rule_test:
+      - alertname: OcostreamLagging
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, shard: "0"}
+            exp_annotations: {summary: m is far behind on shard 0}
+
+  - name: no commits page unless the input is idle
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_last_commit_timestamp_seconds{model="m",shard="0"}', values: 0x6}
+      - {series: 'ocostream_consumer_lag{model="m",shard="0"}', values: 3x6}
+      - {series: 'ocostream_last_commit_timestamp_seconds{model="m",shard="1"}', values: 0x6}
+      - {series: 'ocostream_consumer_lag{model="m",shard="1"}', values: 0x6}
+      - {series: 'ocostream_last_commit_timestamp_seconds{model="m",shard="2"}', values: 0+60x6}
+      - {series: 'ocostream_consumer_lag{model="m",shard="2"}', values: 500x6}
+    alert_rule_test:
+      - alertname: OcostreamNotCommitting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0"}
+            exp_annotations: {summary: m has input but commits nothing on shard 0}
+
+  - name: the join nears its cap
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_join_events{model="m",shard="0"}', values: 91x2}
+      - {series: 'ocostream_join_capacity{model="m",shard="0"}', values: 100x2}
+      - {series: 'ocostream_join_events{model="m",shard="1"}', values: 89x2}
+      - {series: 'ocostream_join_capacity{model="m",shard="1"}', values: 100x2}
+    alert_rule_test:
+      - alertname: OcostreamPendingNearCap
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, shard: "0"}
+            exp_annotations: {summary: m is close to max_pending on shard 0}
+
+  - name: a model is down when no worker is left ready
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_ready{model="gone",instance="a"}', values: 1 1 stale}
+      - {series: 'ocostream_ready{model="unready",instance="b"}', values: 1 0x5}
+      - {series: 'ocostream_ready{model="covered",instance="c"}', values: 1 1 stale}
+      - {series: 'ocostream_ready{model="covered",instance="d"}', values: 1x6}
+    alert_rule_test:
+      - alertname: OcostreamDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: page, model: gone}
+            exp_annotations: {summary: No worker of gone is ready}
+          - exp_labels: {severity: page, model: unready}
+            exp_annotations: {summary: No worker of unready is ready}

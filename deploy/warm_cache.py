@@ -1,0 +1,31 @@
+"""Compile what a worker needs while the image is built, so that a container starts at once."""
+
+import pyarrow as pa
+
+from ocostream.stream import Columns, Job, Labels, Model, Task
+
+ROWS = 3000  # enough for the regret meter to solve for its comparator
+MODELS = [Model(kind) for kind in ("logistic", "hinge", "regression", "experts")]
+
+
+def warm(model: Model, key: str | None, labels: Labels | None) -> None:
+    counts = range(ROWS)
+    rows = pa.record_batch(
+        {
+            "id": counts,
+            "group": ["odd" if count % 2 else "even" for count in counts],
+            "x": [count % 7 / 7 for count in counts],
+            "y": [count % 3 // 2 for count in counts],
+        }
+    )
+    ignore = ("group",) if model.kind == "experts" and not key else ()
+    columns = Columns(target="y", id="id", key=key, ignore=ignore)
+    task = Task(Job(columns=columns, model=model, labels=labels))
+    task.process(rows)
+    Task.restore(task.job, task.parts()).status()
+
+
+if __name__ == "__main__":
+    for model in MODELS:
+        warm(model, key=None, labels=None)
+        warm(model, key="group", labels=Labels(wait=10))
