@@ -14,11 +14,11 @@ import reprlib
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from ocostream.stream.buffers import Mask, is_present, to_arrow, to_numpy
 
 from ocostream.core.arrays import Ints
 from ocostream.errors import InputError
 from ocostream.stream import cells
-from ocostream.stream.buffers import Mask, is_present, to_arrow, to_numpy
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.layout import Block, Layout
 from ocostream_connectors.files.rejections import describe

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from ocostream.stream.buffers import is_present, to_arrow, to_numpy
 from pyarrow import csv
 
 from ocostream.errors import InputError
 from ocostream.stream import cells
-from ocostream.stream.buffers import is_present, to_arrow, to_numpy
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.header import read_header

@@ -84,7 +84,7 @@ class Input:
         self._settings = settings
         piped = settings.path == STANDARD_INPUT
         source = sys.stdin.fileno() if piped else settings.path
-        self._raw = cleanup.enter_context(open(source, "rb", closefd=not piped))  # noqa: PTH123, SIM115
+        self._raw = cleanup.enter_context(open(source, "rb", closefd=not piped))  # noqa: SIM115
         status = os.fstat(self._raw.fileno())
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else 0
         self.bytes = _decompressed(self._raw)

@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from ocostream.stream.buffers import to_arrow
 
 from ocostream.errors import InputError
-from ocostream.stream.buffers import to_arrow
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.inputs import ENCODING_ADVICE, Text, is_decoded

@@ -84,6 +84,10 @@ class Reader:
         """What the user should know of how columns were read. Later rows may add to it."""
         return list(self._layout.notes.values())
 
+    @property
+    def notes_by_column(self) -> dict[str, str]:
+        return dict(self._layout.notes)
+
     def _blocks(self, cleanup: ExitStack) -> Iterable[Block]:
         settings, layout, types = self.settings, self._layout, self._types
         columnar = Columnar(layout, types)

@@ -1,0 +1,74 @@
+"""Run a task over a file, once."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from ocostream.stream import (
+    Assigned,
+    Batch,
+    Job,
+    Listener,
+    Outcome,
+    Task,
+    read_ahead,
+    replay_labels,
+    run,
+)
+from ocostream_connectors.files.outputs import PathLike, check_outputs, replacing
+from ocostream_connectors.files.reader import Reader
+from ocostream_connectors.files.rejections import Rejections
+from ocostream_connectors.files.writers import REJECTS, Writer, reject_rows
+
+
+def messages(reader: Reader, job: Job) -> Generator[Batch, None, None]:
+    """Return the file as a service would get it: events, and each late label at its own time."""
+    return read_ahead(replay_labels(reader, job))
+
+
+def backtest(
+    reader: Reader,
+    task: Task,
+    listeners: Sequence[Listener] = (),
+    *,
+    predictions: PathLike | None = None,
+    rejects: PathLike | None = None,
+    pace: Callable[[Iterable[Batch]], Iterable[Batch]] = iter,
+) -> Rejections:
+    """Predict and learn each row, and return the rows that were rejected.
+
+    If most were, this raises `InputError` and writes the rejects but no predictions. `pace` may
+    cut the batches before the runner gets them.
+    """
+    check_outputs([reader.settings.path], [predictions, rejects])
+    sink = _Sink(Rejections(reader.unit))
+    with ExitStack() as if_accepted:
+        if predictions:
+            sink.predictions = if_accepted.enter_context(replacing(predictions))
+        with ExitStack() as cleanup:
+            if rejects:
+                sink.rejects = cleanup.enter_context(replacing(rejects, REJECTS))
+            batches = cleanup.enter_context(closing(messages(reader, task.job)))
+            run(itertools.chain([Assigned(task, sink)], pace(batches)), listeners)
+        sink.rejections.check()
+    return sink.rejections
+
+
+@dataclass
+class _Sink:
+    rejections: Rejections
+    predictions: Writer | None = None
+    rejects: Writer | None = None
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        rejects = self.rejections.add(batch, outcome)
+        if self.rejects and rejects:
+            self.rejects.write(reject_rows(rejects))
+        if self.predictions:
+            self.predictions.write(outcome.predictions)
+
+    def commit(self, task: Task) -> None:
+        """A backtest has nothing to resume."""

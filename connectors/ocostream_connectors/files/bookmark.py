@@ -1,0 +1,90 @@
+"""How far a service has come through its input, and proof that the input is still the same."""
+
+from __future__ import annotations
+
+import dataclasses
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ocostream.errors import InputError
+from ocostream.stream import Batch
+from ocostream_connectors.files.inputs import blaming, files_at
+from ocostream_connectors.files.outbox import Receipt
+from ocostream_connectors.files.settings import STANDARD_INPUT, FileSettings
+
+_READING_SETTINGS = ("format", "delimiter", "encoding", "decimal", "thousands", "skip")
+_START_AGAIN = "or start again with an empty state folder"
+
+
+class Digest(msgspec.Struct, frozen=True):
+    size: int
+    checksum: int
+
+
+class Bookmark(msgspec.Struct):
+    """What a file service stores beside its task."""
+
+    reading: dict[str, str | int | None] = {}
+    files: list[Digest] = []
+    line: int = 0
+    receipts: dict[str, Receipt] = {}
+
+    def open_at(self, settings: FileSettings, *, may_grow: bool) -> None:
+        """Refuse an input that is not the one read so far, and remember this one."""
+        if settings.path == STANDARD_INPUT or Path(settings.path).is_fifo():
+            raise InputError("a pipe cannot be read again after a restart; leave out `state`")
+        reading = {name: getattr(settings, name) for name in _READING_SETTINGS}
+        for name, value in self.reading.items():
+            if reading.get(name) != value:
+                raise InputError(
+                    f"`{name}` was {value!r} in the last run; change it back, {_START_AGAIN}"
+                )
+        with blaming(settings.path):
+            paths = files_at(settings.path)
+            files = list(map(_digest, paths))
+            if self.files and files != self.files:
+                *whole, last = self.files
+                grown = len(paths) > len(whole) and files[: len(whole)] == whole
+                if not (grown and _digest(paths[len(whole)], last.size) == last):
+                    raise InputError(f"it changed since the last run; put it back, {_START_AGAIN}")
+                if not may_grow:
+                    raise InputError(
+                        "it grew since the last run, which replayed its late labels; "
+                        f"put it back, {_START_AGAIN}"
+                    )
+        self.reading, self.files = reading, files
+
+    def advance(self, batch: Batch) -> None:
+        assert batch.lines is not None
+        unreadable = (reject.row for reject in batch.unreadable)
+        self.line = max(self.line, int(batch.lines.max(initial=0)), *unreadable)
+
+
+def after(batches: Iterable[Batch], line: int, messages: int | None) -> Iterator[Batch]:
+    """Yield what follows `line`. Late labels are out of line order, so count `messages` there."""
+    for batch in batches:
+        assert batch.lines is not None
+        if messages is None:
+            done = int(np.searchsorted(batch.lines, line, "right"))
+        else:
+            done = min(messages, len(batch.lines))
+            messages -= done
+        yield dataclasses.replace(
+            batch,
+            rows=batch.rows.slice(done),
+            lines=batch.lines[done:],
+            is_label=None if batch.is_label is None else batch.is_label[done:],
+            unreadable=[reject for reject in batch.unreadable if reject.row > line],
+        )
+
+
+def _digest(path: Path, most: int = 2**63) -> Digest:
+    size = checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(min(most - size, 2**20)):
+            size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+    return Digest(size, checksum)

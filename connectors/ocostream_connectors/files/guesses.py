@@ -1,0 +1,123 @@
+"""What a file's first rows suggest: the kind of model, the columns' roles, and mistakes."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from ocostream.stream.targets import class_name
+
+from ocostream.errors import InputError
+from ocostream.stream import Columns, cells
+from ocostream_connectors.files import suspicions
+from ocostream_connectors.files.layout import listing
+from ocostream_connectors.files.reader import Reader
+
+_OBVIOUS = {"true", "false"}
+_WEIGHT = re.compile(r"(sample|row|example|importance)[ _]?weight", re.IGNORECASE)
+
+
+class Guess(NamedTuple):
+    """Roles for a config, with the reason for each column that got one."""
+
+    columns: Columns
+    label_time: str | None
+    why: dict[str, str]
+
+
+def guess_kind(reader: Reader) -> Literal["logistic", "regression"]:
+    """Return `logistic` for a target with two values, and `regression` for another numeric one."""
+    target = reader.columns.target
+    words, codes = cells.distinct(reader.sample[target].cast(pa.string()))
+    classes: Counter[str] = Counter()
+    spelling = {}
+    for word, count in zip(words, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
+        if not cells.is_missing_word(word):
+            classes[class_name(word)] += count
+            spelling[class_name(word)] = word
+    if not classes:
+        raise InputError(f"the target {target!r} is empty in the first rows; name the --model")
+    if reader.columns.positive is not None or classes.keys() <= _OBVIOUS:
+        return "logistic"
+    numbers = ~np.isnan(cells.as_numbers(reader.sample[target])[0])
+    is_numeric = 2 * numbers.sum() > classes.total()
+    other_numbers = sum(bool(re.fullmatch(r"-?\d[\d.e+-]*", name)) for name in classes)
+    if is_numeric and other_numbers and len(classes) != 2:
+        return "regression"
+    commonest = classes.most_common()
+    if 2 * sum(classes[name] for name in _OBVIOUS) > classes.total() and len(classes) > 2:
+        return "logistic"  # and the strays are rejected by name
+    if not is_numeric and sum(count for _, count in commonest[2:]) > 0.05 * classes.total():
+        values = listing([spelling[name] for name, _ in commonest], 5)
+        raise InputError(f"the target {target!r} must hold numbers or two classes, not {values}")
+    pair = [spelling[name] for name, _ in commonest[:2]]
+    raise InputError(
+        f"the target {target!r} holds {' and '.join(map(repr, pair))}; name the class to predict "
+        f"with `positive = {msgspec.json.encode(pair[-1]).decode()}` under [columns] (--positive)"
+    )
+
+
+def guess_roles(reader: Reader) -> Guess:
+    """Return the reader's columns, with roles added for those that look like no feature."""
+    given, sample = reader.columns, reader.sample
+    why: dict[str, str] = {}
+    ids, times, ignore, categorical = [], [], [], []
+    weight = given.weight
+    for name in reader.features:
+        column = sample[name]
+        if name in given.categorical:
+            continue
+        if suspicions.is_time(column):
+            times.append(name)
+        elif suspicions.is_id(name, column):
+            ids.append(name)
+        elif suspicions.is_leak(column, sample[given.target]):
+            ignore.append(name)
+            why[name] = "gives the target away"
+        elif weight is None and _WEIGHT.fullmatch(name):
+            weight, why[name] = name, "is named like a row's weight"
+        elif suspicions.is_code(name, column):
+            categorical.append(name)
+            why[name] = "is named like a code, not a quantity"
+    ids.sort(key=lambda name: not suspicions.is_named_id(name))
+    why.update(dict.fromkeys(ids, "differs in every row"))
+    why.update(dict.fromkeys(times, "is a time"))
+    identifier = given.id or (ids.pop(0) if ids else None)
+    times.sort(key=lambda name: -suspicions.orderliness(sample[name]))
+    time = given.time or (times.pop(0) if times else None)
+    later = (name for name in times if time and suspicions.follows(sample[name], sample[time]))
+    label_time = reader.label_time or (next(later, None) if identifier else None)
+    if label_time:
+        why[label_time] = f"comes after {time!r}, as the time of a late label does"
+    columns = msgspec.structs.replace(
+        given,
+        id=identifier,
+        time=time,
+        weight=weight,
+        ignore=(*given.ignore, *ignore, *ids, *(name for name in times if name != label_time)),
+        categorical=(*given.categorical, *categorical),
+    )
+    return Guess(columns, label_time, why)
+
+
+def column_notes(reader: Reader) -> list[str]:
+    """Return one remark for each column that is left out or looks out of place as a feature."""
+    notes = dict(reader.notes_by_column)
+    target = reader.sample[reader.columns.target]
+    for name in reader.features:
+        column, remark = reader.sample[name], None
+        if name in reader.columns.categorical:
+            continue
+        if suspicions.is_id(name, column):
+            remark = "looks like an id; name it as `id`, or list it under `ignore`"
+        elif suspicions.is_leak(column, target):
+            remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
+        elif name not in notes and suspicions.is_numeric_text(column):
+            remark = "is stored as text, so its numbers are read as categories"
+        if remark:
+            notes[name] = f"column {name!r} {remark}"
+    return list(notes.values())

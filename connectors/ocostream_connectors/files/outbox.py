@@ -1,0 +1,108 @@
+"""A service's output, which shows only rows that a checkpoint vouches for.
+
+Rows go to a hidden draft. A commit seals the draft, stores its `Receipt` in the checkpoint, and
+then publishes it. Publishing can be repeated, so a restart finishes what a kill cut short.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+
+from ocostream.errors import InputError
+from ocostream_connectors.files.writers import FORMATS, Writer
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    """How many drafts have been sealed, and their bytes in all."""
+
+    drafts: int = 0
+    size: int = 0
+
+
+class Outbox:
+    """A folder that gains a Parquet file at each commit, or a text file that grows."""
+
+    def __init__(self, path: str, receipt: Receipt) -> None:
+        self._path, self.receipt = Path(path), receipt
+        self._kind = FORMATS.get(self._path.suffix.lower(), "parquet")
+        self._folder = self._path if self._kind == "parquet" else self._path.parent
+        self._writer: Writer | None = None
+        if self._folder.is_file() or (self._kind != "parquet" and self._path.is_dir()):
+            raise InputError(f"{path}: name a folder, or a .csv, .tsv or .jsonl file")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self.publish()
+        self._check_published()
+        self._draft(receipt.drafts + 1).unlink(missing_ok=True)
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        if rows.num_rows:
+            sealed = self.receipt.drafts
+            self._writer = self._writer or Writer(
+                self._draft(sealed + 1), self._kind, header=not sealed
+            )
+            self._writer.write(rows)
+
+    def seal(self) -> None:
+        if self._writer:
+            self._writer.finish()
+            self._writer = None
+            _sync(self._folder)
+            drafts = self.receipt.drafts + 1
+            self.receipt = Receipt(drafts, self.receipt.size + self._draft(drafts).stat().st_size)
+
+    def publish(self) -> None:
+        draft = self._draft(self.receipt.drafts)
+        if not draft.exists():
+            return
+        if self._kind == "parquet":
+            draft.replace(self._part(self.receipt.drafts))
+            return
+        start = self.receipt.size - draft.stat().st_size
+        if start <= self._size() <= self.receipt.size:
+            with draft.open("rb") as rows, self._path.open("ab") as file:
+                rows.seek(self._size() - start)
+                shutil.copyfileobj(rows, file)
+            _sync(self._path)
+            draft.unlink()
+
+    def close(self) -> None:
+        """Give up what has not been sealed."""
+        if self._writer:
+            self._writer.abandon()
+            self._draft(self.receipt.drafts + 1).unlink(missing_ok=True)
+
+    def _check_published(self) -> None:
+        if self._kind == "parquet":
+            parts = self._folder.glob("part-*.parquet")
+            foreign = any(part.name > self._part(self.receipt.drafts).name for part in parts)
+        else:
+            foreign = self._size() > self.receipt.size
+            if self._size() < self.receipt.size:
+                raise InputError(
+                    f"{self._path} has lost rows since the last run; "
+                    "put it back, or start again with an empty state folder"
+                )
+        if foreign:
+            raise InputError(f"{self._path} holds another run's rows; move it, or name another")
+
+    def _size(self) -> int:
+        return self._path.stat().st_size if self._path.exists() else 0
+
+    def _part(self, number: int) -> Path:
+        return self._folder / f"part-{number:09d}.parquet"
+
+    def _draft(self, number: int) -> Path:
+        return self._folder / f".{self._path.name}.{number}.partial"
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

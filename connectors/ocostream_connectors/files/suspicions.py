@@ -1,0 +1,113 @@
+"""Signs, in a sample, that a column is not an ordinary feature. They only ever lead to advice."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pyarrow as pa
+from ocostream.stream.buffers import is_present, to_arrow
+from ocostream.stream.targets import class_name
+
+from ocostream.core.arrays import Floats
+from ocostream.stream import cells
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key)$|^unnamed: 0$)|[a-z](Id|ID)$")
+_CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
+_ENOUGH_ROWS = 20
+_ENOUGH_OF_A_CLASS = 10
+
+
+def is_named_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def is_time(column: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
+def is_id(name: str, column: pa.Array) -> bool:
+    """Whether no two rows share a value, in text, in a counter, or under a name such as `id`."""
+    if column.null_count or not (cells.is_text(column) or _is_whole(column)):
+        return False
+    if len(column) < _ENOUGH_ROWS and not is_named_id(name):
+        return False
+    if cells.is_text(column) or is_named_id(name):
+        return len(column.unique()) == len(column)
+    return bool((np.diff(cells.as_numbers(column)[0]) == 1).all())
+
+
+def is_code(name: str, column: pa.Array) -> bool:
+    return (is_named_id(name) or bool(_CODE_NAME.search(name))) and _is_whole(column)
+
+
+def is_numeric_text(column: pa.Array) -> bool:
+    if not cells.is_text(column):
+        return False
+    return bool(np.isfinite(cells.as_numbers(column[:200])[0]).mean() > 0.9)
+
+
+def orderliness(times: pa.Array) -> float:
+    """Return the share of rows that are no earlier than the row before."""
+    return float((np.diff(cells.as_times(times)[0], prepend=cells.NO_TIME) >= 0).mean())
+
+
+def follows(later: pa.Array, earlier: pa.Array) -> bool:
+    delays = (cells.as_times(later)[0] - cells.as_times(earlier)[0])[is_present(later)]
+    return bool(len(delays) and (delays >= 0).mean() > 0.99 and (delays > 0).mean() > 0.5)
+
+
+def is_leak(column: pa.Array, target: pa.Array) -> bool:
+    """Whether the column alone settles the target: by a threshold, a look-up or a straight line."""
+    labels = _labels(target)
+    known = np.isfinite(labels)
+    column, labels = column.filter(to_arrow(known)), labels[known]
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(labels) < _ENOUGH_ROWS or len(classes) < 2 or is_time(column):
+        return False
+    if len(classes) == 2 and counts.min() < _ENOUGH_OF_A_CLASS:
+        return False
+    if cells.is_text(column):
+        return _settles(cells.distinct(column)[1], labels)
+    values = (
+        cells.as_numbers(column)[0] if not pa.types.is_temporal(column.type) else labels * np.nan
+    )
+    filled = np.isfinite(values)
+    if _settles(filled.astype(np.int64), labels):
+        return True
+    if filled.mean() < 0.5 or values[filled].min() == values[filled].max():
+        return False
+    values, labels = values[filled], labels[filled]
+    if len(classes) == 2:
+        low, high = values[labels == classes[0]], values[labels == classes[1]]
+        return bool(len(low) and len(high) and (low.max() < high.min() or high.max() < low.min()))
+    with np.errstate(all="ignore"):
+        return bool(abs(np.corrcoef(values, labels)[0, 1]) > 0.9999)
+
+
+def _settles(groups: np.typing.NDArray[np.int64], labels: Floats) -> bool:
+    """Whether each group has one label, where groups are large enough for that to mean a thing."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return len(first) * _ENOUGH_OF_A_CLASS <= len(labels) and bool(
+        (labels[first][group] == labels).all()
+    )
+
+
+def _labels(target: pa.Array) -> Floats:
+    """Return the target as numbers, with an arbitrary one for each class that is a word."""
+    if not cells.is_text(target):
+        return cells.as_numbers(target.cast(pa.string()) if is_time(target) else target)[0]
+    numbers, wordy = cells.as_numbers(target)
+    if wordy.mean() < 0.5:
+        return numbers
+    words, codes = cells.distinct(target)
+    names = np.unique([class_name(word) for word in words], return_inverse=True)[1]
+    return np.where(wordy | ~np.isnan(numbers), names[codes], np.nan)
+
+
+def _is_whole(column: pa.Array) -> bool:
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return False
+    values = cells.as_numbers(column)[0]
+    values = values[~np.isnan(values)]
+    return bool(len(values) and (values == np.trunc(values)).all())

@@ -1,0 +1,122 @@
+"""Record batches to Parquet, CSV or JSON Lines."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from ocostream.stream.buffers import to_arrow
+from pyarrow import csv
+
+from ocostream.errors import InputError
+from ocostream.stream import cells
+from ocostream.stream.results import Reject
+from ocostream_connectors.files.column_types import NUMBER, matches
+
+FORMATS = {
+    ".parquet": "parquet",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
+REJECTS = pa.schema(
+    {"line": pa.int64(), "column": pa.string(), "reason": pa.string(), "detail": pa.string()}
+)
+
+_ROW_GROUP = 2**17
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_encode_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+
+def output_format(path: str | os.PathLike[str]) -> str:
+    try:
+        return FORMATS[Path(path).suffix.lower()]
+    except KeyError:
+        raise InputError(f"{path}: end the name with .parquet, .csv, .tsv or .jsonl") from None
+
+
+def reject_rows(rejects: Sequence[Reject]) -> pa.RecordBatch:
+    return pa.record_batch(list(map(list, zip(*rejects, strict=True))), REJECTS)
+
+
+class Writer:
+    """Writes one file. Its schema is the first batch's, or `schema` if no batch comes."""
+
+    def __init__(
+        self, path: Path, kind: str, *, header: bool = True, schema: pa.Schema | None = None
+    ) -> None:
+        self._file = path.open("wb")
+        self._kind, self._header, self._schema = kind, header, schema
+        self._group: list[pa.RecordBatch] = []
+        self._parquet: pa.parquet.ParquetWriter | None = None
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        if self._kind == "jsonl":
+            self._file.write(_encode_lines(rows.to_pylist()))
+        elif self._kind != "parquet":
+            self._write_csv(rows)
+        elif rows.num_rows:
+            self._schema = self._schema or rows.schema
+            self._group.append(self._conformed(rows))
+            if sum(map(len, self._group)) >= _ROW_GROUP:
+                self._write_group()
+
+    def finish(self) -> None:
+        """Write what is buffered, and wait until the disk has it."""
+        if self._kind == "parquet":
+            self._write_group().close()
+        elif self._kind != "jsonl" and self._header and self._schema:
+            self._write_csv(self._schema.empty_table())
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._file.close()
+
+    def abandon(self) -> None:
+        for opened in filter(None, (self._parquet, self._file)):
+            with suppress(OSError):
+                opened.close()
+
+    def _write_csv(self, rows: pa.RecordBatch | pa.Table) -> None:
+        delimiter = "\t" if self._kind == "tsv" else ","
+        if self._header:
+            self._file.write(f"{delimiter.join(rows.schema.names)}\n".encode())
+            self._header = False
+        if rows.num_rows:
+            inert = pa.RecordBatch.from_arrays(list(map(_inert, rows.columns)), rows.schema.names)
+            buffer = pa.BufferOutputStream()
+            csv.write_csv(
+                inert, buffer, csv.WriteOptions(include_header=False, delimiter=delimiter)
+            )
+            self._file.write(buffer.getvalue())
+
+    def _conformed(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        try:
+            return rows if rows.schema == self._schema else rows.cast(self._schema)
+        except pa.ArrowException as error:
+            raise InputError(f"the id or key changes type from file to file: {error}") from error
+
+    def _write_group(self) -> pa.parquet.ParquetWriter:
+        import pyarrow.parquet as pq
+
+        schema = self._schema or pa.schema({"prediction": pa.float64()})
+        self._parquet = self._parquet or pq.ParquetWriter(
+            self._file, schema, use_dictionary=["key"], write_page_checksum=True
+        )
+        if self._group:
+            self._parquet.write_table(pa.Table.from_batches(self._group))
+            self._group = []
+        return self._parquet
+
+
+def _inert(column: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not cells.is_text(column) or not (risky := matches(column, _FORMULA)).any():
+        return column
+    risky &= ~matches(column, NUMBER)
+    return pc.if_else(to_arrow(risky), pc.utf8_replace_slice(column, 0, 0, "'"), column)
