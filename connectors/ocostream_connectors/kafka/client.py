@@ -1,0 +1,103 @@
+"""The little that moving messages asks of a Kafka client."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from importlib.util import find_spec
+from typing import NamedTuple, Protocol
+
+from ocostream.errors import InputError
+from ocostream_connectors.kafka.settings import KafkaSettings
+
+TRANSACTION_TIMEOUT_MS = 60_000
+FETCH_WAIT_MS = 50
+SEND_BYTES = 512 << 10
+
+
+class BrokerError(Exception):
+    """A request failed or has an unknown outcome. A later try may succeed."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}/{self.number}"
+
+
+class Messages(NamedTuple):
+    """Consecutive messages of one partition, a field at a time."""
+
+    partition: Partition
+    offsets: Sequence[int]
+    stamps: Sequence[int]
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    position: int
+    """The next offset to read. Transaction markers move it with no message."""
+
+
+class Reader(Protocol):
+    """Reads committed messages from fixed partitions, outside any consumer group."""
+
+    def poll(self, timeout: float, limit: int) -> list[Messages]:
+        """Return up to `limit` messages, waiting up to `timeout` seconds for the first."""
+
+    def hold(self, partitions: Collection[Partition]) -> None:
+        """Stop fetching from these partitions, and fetch from all others."""
+
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """Sends messages. Opening one with a transactional id fences that id's earlier writers.
+
+    After any error it is of no further use: close it and open another.
+    """
+
+    def begin(self) -> None: ...
+
+    def send(
+        self,
+        partition: Partition,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes | None] | None = None,
+    ) -> None: ...
+
+    def flush(self) -> None:
+        """Wait until the broker has every message, or raise."""
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Commit what was sent since `begin`, with the group's offsets, or raise."""
+
+    def close(self) -> None:
+        """Let go at once of whatever was not flushed."""
+
+
+def open_reader(settings: KafkaSettings, offsets: Mapping[Partition, int]) -> Reader:
+    if _uses_confluent(settings):
+        from ocostream_connectors.kafka.confluent_client import ConfluentReader
+
+        return ConfluentReader(settings, offsets)
+    from ocostream_connectors.kafka.python_client import PythonReader
+
+    return PythonReader(settings, offsets)
+
+
+def open_writer(settings: KafkaSettings, group: str = "", shard: int | None = None) -> Writer:
+    """Return the transactional writer of a group's shard, or without them a plain one."""
+    transactional_id = None if shard is None else f"{group}-{shard}"
+    if _uses_confluent(settings):
+        from ocostream_connectors.kafka.confluent_client import ConfluentWriter
+
+        return ConfluentWriter(settings, group, transactional_id)
+    from ocostream_connectors.kafka.python_client import PythonWriter
+
+    return PythonWriter(settings, group, transactional_id)
+
+
+def _uses_confluent(settings: KafkaSettings) -> bool:
+    if settings.client == "confluent" and not find_spec("confluent_kafka"):
+        raise InputError('client = "confluent" needs an extra: pip install "ocostream[confluent]"')
+    return settings.client == "confluent"

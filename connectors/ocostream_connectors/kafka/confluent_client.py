@@ -1,0 +1,177 @@
+"""confluent-kafka as a reader and a writer."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from ocostream.errors import InputError
+from ocostream_connectors.kafka import client
+from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
+from ocostream_connectors.kafka.settings import KafkaSettings
+
+_REFUSALS = {
+    KafkaError._AUTHENTICATION,
+    KafkaError._INVALID_ARG,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+}
+
+
+def _connection(settings: KafkaSettings) -> dict[str, Any]:
+    security = settings.security
+    options = {
+        "bootstrap.servers": ",".join(settings.addresses),
+        "client.id": "ocostream",
+        "logger": logging.getLogger("kafka.confluent"),
+        "reconnect.backoff.max.ms": 1000,
+        "retry.backoff.ms": 10,
+        "allow.auto.create.topics": False,
+        "enable.metrics.push": False,
+        "security.protocol": security.protocol,
+        "sasl.mechanism": security.mechanism if security.uses_sasl else None,
+        "sasl.username": security.username,
+        "sasl.password": security.password,
+        "ssl.ca.location": security.ca_file or ("probe" if security.uses_tls else None),
+        "ssl.certificate.location": security.cert_file,
+        "ssl.key.location": security.key_file or security.cert_file,
+        "ssl.key.password": security.key_password,
+        "ssl.crl.location": security.crl_file,
+    }
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        error = exception.args[0]
+        if error.code() in _REFUSALS:
+            raise InputError(f"Kafka refused: {error.str()}") from exception
+        raise BrokerError(error.str()) from exception
+
+
+class ConfluentReader:
+    def __init__(self, settings: KafkaSettings, offsets: Mapping[Partition, int]) -> None:
+        self._held: set[Partition] = set()
+        self._only = next(iter(offsets)) if len(offsets) == 1 else None
+        options = {
+            "group.id": "ocostream",  # the client demands one, and never joins it
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "enable.partition.eof": True,
+            "check.crcs": True,
+            "fetch.wait.max.ms": client.FETCH_WAIT_MS,
+            "fetch.queue.backoff.ms": 10,
+            "queued.max.messages.kbytes": 32 << 10,
+        }
+        with _translated():
+            self._consumer = Consumer(_connection(settings) | options)
+            self._consumer.assign([TopicPartition(*p, offset) for p, offset in offsets.items()])
+
+    def poll(self, timeout: float, limit: int) -> list[Messages]:
+        with _translated():
+            # `consume` waits for a full batch, so it is given no time to.
+            fetched = self._consumer.consume(limit, 0) or self._consumer.consume(1, timeout)
+            if self._only:
+                return [_messages(self._only, fetched)] if fetched else []
+            runs = groupby(fetched, lambda message: (message.topic(), message.partition()))
+            return [_messages(Partition(*source), list(run)) for source, run in runs]  # type: ignore[arg-type]
+
+    def hold(self, partitions: Collection[Partition]) -> None:
+        held = set(partitions)
+        with _translated():
+            if paused := held - self._held:
+                self._consumer.pause([TopicPartition(*partition) for partition in paused])
+            if resumed := self._held - held:
+                self._consumer.resume([TopicPartition(*partition) for partition in resumed])
+        self._held = held
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _messages(partition: Partition, run: list[Any]) -> Messages:
+    # The notice of a partition's end comes as an error, whose offset is the next to read.
+    position = run[-1].offset() + (not run[-1].error())
+    if notices := list(filter(None, map(Message.error, run))):
+        if failures := [error for error in notices if error.code() != KafkaError._PARTITION_EOF]:
+            raise KafkaException(failures[0])
+        run = [message for message in run if not message.error()]
+    offsets: list[Any] = list(map(Message.offset, run))
+    stamps = [stamp for _, stamp in map(Message.timestamp, run)]
+    keys, values = list(map(Message.key, run)), list(map(Message.value, run))
+    return Messages(partition, offsets, stamps, keys, values, position)
+
+
+class ConfluentWriter:
+    def __init__(self, settings: KafkaSettings, group: str, transactional_id: str | None) -> None:
+        self._timeout = settings.timeout
+        failures: list[KafkaError] = []
+        self._failures = failures
+        options = {
+            "enable.idempotence": True,
+            "compression.type": settings.compression,
+            "batch.size": client.SEND_BYTES,
+            "linger.ms": 20,
+            "queue.buffering.max.messages": 0,
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: failures.append(error),
+        }
+        if transactional_id:
+            options["transactional.id"] = transactional_id
+            options["transaction.timeout.ms"] = client.TRANSACTION_TIMEOUT_MS
+        with _translated():
+            self._producer = Producer(_connection(settings) | options)
+            if transactional_id:
+                self._producer.init_transactions(self._timeout)
+                outsider = Consumer({"group.id": group, "log_level": 0})
+                self._group = outsider.consumer_group_metadata()
+                outsider.close()
+
+    def begin(self) -> None:
+        with _translated():
+            self._producer.begin_transaction()
+
+    def send(
+        self,
+        partition: Partition,
+        values: Sequence[bytes | None],
+        keys: Sequence[bytes | None] | None = None,
+    ) -> None:
+        produce, (topic, number) = self._producer.produce, partition
+        with _translated():
+            for value, key in zip(values, keys or [None] * len(values), strict=True):
+                produce(topic, value, key, number)
+
+    def flush(self) -> None:
+        with _translated():
+            waiting = self._producer.flush(self._timeout)
+            if self._failures:
+                raise KafkaException(self._failures[0])
+        if waiting:
+            raise BrokerError(f"no answer in {self._timeout:g} s")
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        marks = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        with _translated():
+            self._producer.send_offsets_to_transaction(marks, self._group, self._timeout)
+            self.flush()
+            self._producer.commit_transaction(self._timeout)
+
+    def close(self) -> None:
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)

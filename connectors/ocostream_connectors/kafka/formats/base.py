@@ -1,0 +1,98 @@
+"""What the message formats share: their interface, their result and their limits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ocostream.stream import Reject
+from ocostream_connectors.kafka.client import Messages, Partition
+
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_COLUMNS = 10_000
+MAX_DEPTH = 32
+MAX_ID_BYTES = 1024
+"""For ids and keys, which are echoed: a prediction must fit in a message, or none could commit."""
+
+PIECE_CELLS = 1 << 21
+
+
+class UnreadableError(Exception):
+    """A message gives no rows. The arguments are a reason, a detail and perhaps a column."""
+
+    def __init__(self, reason: str, detail: str, column: str | None = None) -> None:
+        self.reject = Reject(0, column and column[:200], reason, detail[:500])
+
+
+class Unreadable(NamedTuple):
+    partition: Partition
+    offset: int
+    original: bytes | None
+    reject: Reject
+
+
+class Piece(NamedTuple):
+    """The rows of consecutive messages of one partition. Each array has an entry a row."""
+
+    partition: Partition
+    rows: pa.RecordBatch
+    offsets: NDArray[np.int64]
+    places: NDArray[np.int64]
+    """Which row of its message each is."""
+    stamps: NDArray[np.int64]
+    originals: Sequence[bytes | None] | None
+    """The messages, where each is one row."""
+    unreadable: Sequence[Unreadable]
+    end: int
+    """The offset to read next, once all this is done."""
+
+    def split(self, count: int) -> tuple[Piece, Piece]:
+        """Return the first `count` rows and the rest, of which there must be some."""
+        end = int(self.offsets[count])
+        before = [message for message in self.unreadable if message.offset < end]
+        return (
+            self._slice(slice(count))._replace(unreadable=before, end=end),
+            self._slice(slice(count, None))._replace(unreadable=self.unreadable[len(before) :]),
+        )
+
+    def _slice(self, rows: slice) -> Piece:
+        return self._replace(
+            rows=self.rows[rows],
+            offsets=self.offsets[rows],
+            places=self.places[rows],
+            stamps=self.stamps[rows],
+            originals=self.originals and self.originals[rows],
+        )
+
+
+class Format(Protocol):
+    def decode(self, messages: Messages) -> Iterator[Piece]:
+        """Yield at least one piece, each of bounded size. No content makes this raise."""
+
+    def encode(self, rows: pa.RecordBatch) -> list[bytes]:
+        """Return the messages that hold `rows`, in order."""
+
+
+def check_size(value: bytes | None) -> bytes:
+    if not value:
+        raise UnreadableError("empty", "the message is empty")
+    if len(value) > MAX_MESSAGE_BYTES:
+        detail = f"the message has {len(value):,} bytes; the limit is {MAX_MESSAGE_BYTES:,}"
+        raise UnreadableError("too_large", detail)
+    return value
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        detail = f"the message has {columns:,} columns; the limit is {MAX_COLUMNS:,}"
+        raise UnreadableError("too_large", detail)
+
+
+def check_id_length(column: str, length: int) -> None:
+    if length > MAX_ID_BYTES:
+        detail = f"a value has {length:,} bytes; the limit for ids and keys is {MAX_ID_BYTES:,}"
+        raise UnreadableError("too_large", detail, column)

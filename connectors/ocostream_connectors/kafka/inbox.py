@@ -1,0 +1,124 @@
+"""One input partition's messages, from their fetching until they are handed to the task."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.stream import Job, cells
+from ocostream.stream.buffers import Mask
+from ocostream.stream.roles import Sheet, find_labels
+from ocostream_connectors.kafka.client import Messages, Partition
+from ocostream_connectors.kafka.formats import Piece, format_of
+from ocostream_connectors.kafka.state import Position
+from ocostream_connectors.kafka.topology import Topology
+
+_FULL_BYTES = 16 << 20
+
+
+class Head(NamedTuple):
+    """An inbox's next rows."""
+
+    piece: Piece
+    is_label: Mask
+    ranks: NDArray[np.int64]
+    """Never decreasing. Rows of different partitions go in the order of these."""
+    arrived: float
+
+
+class Inbox:
+    def __init__(self, topology: Topology, partition: Partition, start: Position) -> None:
+        self.partition = partition
+        self.position = start
+        """Everything before this was handed over."""
+        self.fetched = start.offset
+        self.end: int | None = None
+        """Where the partition ended when last asked."""
+        self.reached = np.iinfo(np.int64).min
+        """The rank of the last row decoded."""
+        self._job = topology.job
+        self._format = format_of(topology.job, topology.settings)
+        self._holds_events = partition.topic == topology.topics.events
+        self._holds_labels = partition.topic == topology.topics.labels
+        self._merges = len(topology.inputs(partition.number)) > 1
+        # Decoding waits its turn, because a message can unpack to far more than its size.
+        self._waiting: deque[tuple[Iterator[Piece], int, float]] = deque()
+        self._head: Head | None = None
+
+    @property
+    def is_behind(self) -> bool:
+        return self.end is None or self.fetched < self.end
+
+    @property
+    def is_full(self) -> bool:
+        return sum(size for _, size, _ in self._waiting) > _FULL_BYTES
+
+    def add(self, messages: Messages) -> None:
+        if messages.position > self.fetched:
+            self.fetched = messages.position
+            size = sum(map(len, filter(None, messages.values))) if self._merges else 0
+            self._waiting.append((self._format.decode(messages), size, time.monotonic()))
+
+    def head(self) -> Head | None:
+        while self._head is None and self._waiting:
+            pieces, _, arrived = self._waiting[0]
+            if (piece := next(pieces, None)) is None:
+                self._waiting.popleft()
+            else:
+                self._head = self._describe(self._without_rows_done(piece), arrived)
+        return self._head
+
+    def take(self, head: Head, count: int) -> Head:
+        """Hand over the first `count` rows of the head."""
+        if count == len(head.ranks):
+            self._head, self.position = None, Position(head.piece.end)
+            return head
+        taken, rest = head.piece.split(count)
+        self._head = Head(rest, head.is_label[count:], head.ranks[count:], head.arrived)
+        self.position = Position(int(rest.offsets[0]), int(rest.places[0]))
+        return Head(taken, head.is_label[:count], head.ranks[:count], head.arrived)
+
+    def _without_rows_done(self, piece: Piece) -> Piece:
+        offset, rows = self.position
+        if rows and rows < len(piece.offsets) and piece.offsets[rows] == offset:
+            return piece.split(rows)[1]
+        return piece
+
+    def _describe(self, piece: Piece, arrived: float) -> Head:
+        is_label = np.full(len(piece.offsets), not self._holds_events)
+        if self._holds_events and self._holds_labels:
+            is_label = find_labels(self._job, piece.rows)
+        ranks = piece.offsets
+        if self._merges and len(ranks):
+            # At equal times labels go first, as in a backtest.
+            ranks = 2 * _steady(_times(self._job, piece, is_label)) + self._holds_events
+            self.reached = int(ranks[-1])
+        return Head(piece, is_label, ranks, arrived)
+
+
+def rank_at(seconds: float) -> int:
+    """Return the rank of a time in seconds since 1970."""
+    return 2 * int(seconds * cells.MICROSECONDS)
+
+
+def _times(job: Job, piece: Piece, is_label: Mask) -> NDArray[np.int64]:
+    written = piece.stamps.clip(0, 2**47) * 1000
+    event_time, label_time = job.columns.time, job.labels.time if job.labels else job.columns.time
+    if not (event_time and label_time):
+        return written
+    sheet, times = Sheet(piece.rows, None), np.empty_like(written)
+    for name, rows in ((event_time, ~is_label), (label_time, is_label)):
+        if rows.any():
+            np.copyto(times, cells.as_times(sheet.readable(name))[0], where=rows)
+    # Nothing happens after it is written: a time in the future must not hold up its partition.
+    return np.minimum(times, written)
+
+
+def _steady(times: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return times that never decrease, and that no single wrong time moves."""
+    return np.maximum.accumulate(np.minimum(times, np.append(times[1:], times[-1])))

@@ -1,0 +1,88 @@
+"""A consumer group that only says which worker should run which shard.
+
+It reads no message, and nothing relies on it for safety: transactional ids do the fencing.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, Self
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.client import BrokerError
+from ocostream_connectors.kafka.python_client import connection, translated, within
+from ocostream_connectors.kafka.settings import KafkaSettings
+
+
+class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Polls on its own thread, so that a long restore or commit does not cost it its place."""
+
+    def __init__(self, settings: KafkaSettings, group: str) -> None:
+        self._settings = settings
+        self._group = group
+        self._partitions: frozenset[int] | None = None
+        self._fault: Exception | None = None
+        self._leaving = threading.Event()
+        self._thread = threading.Thread(target=self._attend, name="kafka-group", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._thread.join(self._settings.timeout)
+
+    @property
+    def partitions(self) -> frozenset[int] | None:
+        """This worker's partitions of the events topic, or None while it is not a member."""
+        if self._fault:
+            raise self._fault
+        return self._partitions
+
+    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
+        self._consumer.pause(*assigned)
+        self._partitions = frozenset(partition.partition for partition in assigned)
+
+    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
+        """Carry on through a rebalance: most shards come straight back, and need no restore."""
+
+    def on_partitions_lost(self, lost: Collection[Any]) -> None:
+        self._partitions = None
+
+    def _attend(self) -> None:
+        while not self._leaving.is_set():
+            try:
+                with translated():
+                    self._join_and_poll()
+            except BrokerError as error:
+                self._partitions = None
+                logs.warning("rejoining", cause=str(error))
+                self._leaving.wait(1)
+            except Exception as error:
+                self._fault = error
+                return
+
+    def _join_and_poll(self) -> None:
+        session_ms = int(self._settings.session_timeout * 1000)
+        self._consumer = consumer = KafkaConsumer(
+            **connection(self._settings),
+            group_id=self._group,
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            partition_assignment_strategy=[RangePartitionAssignor],
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(session_ms // 4, 1000),
+        )
+        try:
+            consumer.subscribe([self._settings.events], listener=self)
+            while not self._leaving.is_set():
+                consumer.poll(500)
+        finally:
+            with suppress(BrokerError):
+                within(2, lambda: consumer.close(autocommit=False))

@@ -1,0 +1,103 @@
+"""Turn a shard's partitions, which share no order, into one series of batches ordered by time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ocostream.stream import Batch
+from ocostream_connectors.kafka.client import Partition
+from ocostream_connectors.kafka.formats import Piece
+from ocostream_connectors.kafka.inbox import Head, Inbox, rank_at
+from ocostream_connectors.kafka.state import Position
+
+_LIVE_SECONDS = 60
+
+
+class Origin(NamedTuple):
+    """Where a batch came from."""
+
+    positions: Mapping[Partition, Position]
+    """Where the input stands once the batch is done."""
+    pieces: Sequence[Piece] = ()
+    order: NDArray[np.int64] | None = None
+    """For each row, its place among the pieces' rows laid end to end."""
+
+    def locate(self, row: int) -> tuple[Piece, int]:
+        place = row if self.order is None else int(self.order[row])
+        for piece in self.pieces:
+            if place < len(piece.offsets):
+                return piece, place
+            place -= len(piece.offsets)
+        raise IndexError(row)
+
+
+class Merge:
+    def __init__(self, shard: str, inboxes: Sequence[Inbox], wait: float) -> None:
+        self._shard = shard
+        self._inboxes = inboxes
+        self._wait = wait
+
+    def empty_batch(self) -> Batch:
+        return Batch(pa.record_batch({}), shard=self._shard, origin=self._origin([]))
+
+    def next_batch(self, draining: bool = False) -> Batch | None:
+        """Return the rows that can go now. If `draining`, do not wait for messages to be sent."""
+        heads = {inbox: head for inbox in self._inboxes if (head := inbox.head())}
+        for inbox, head in heads.items():
+            if len(head.ranks) == 0 or len(self._inboxes) == 1:
+                return self._batch([inbox.take(head, len(head.ranks))])
+        if not heads:
+            return None
+        horizon = self._horizon(heads, draining)
+        counts = {i: int(h.ranks.searchsorted(horizon, "right")) for i, h in heads.items()}
+        ready = {inbox: heads[inbox] for inbox, count in counts.items() if count}
+        if not _share_types([head.piece.rows for head in ready.values()]):
+            first, second, *_ = sorted(ready, key=lambda inbox: ready[inbox].ranks[0])
+            counts[first] = int(ready[first].ranks.searchsorted(ready[second].ranks[0], "right"))
+            ready = {first: ready[first]}
+        taken = [inbox.take(head, counts[inbox]) for inbox, head in ready.items()]
+        return self._batch(taken) if taken else None
+
+    def _horizon(self, heads: Mapping[Inbox, Head], draining: bool) -> int:
+        """Return the rank that no partition is still expected to go below."""
+        horizon = min(int(head.ranks[-1]) for head in heads.values())
+        waited = time.monotonic() - min(head.arrived for head in heads.values())
+        # Live rows are predicted at once. Old ones are a replay, whose other half may be on its way.
+        is_live = horizon > rank_at(time.time() - _LIVE_SECONDS)
+        patient = not (draining or is_live or waited >= self._wait)
+        silent = (inbox for inbox in self._inboxes if inbox not in heads)
+        return min([horizon, *(inbox.reached for inbox in silent if patient or inbox.is_behind)])
+
+    def _batch(self, heads: Sequence[Head]) -> Batch:
+        pieces = [head.piece for head in heads]
+        rows, is_label, stamps, order = pieces[0].rows, heads[0].is_label, pieces[0].stamps, None
+        if len(heads) > 1:
+            order = np.concatenate([head.ranks for head in heads]).argsort(kind="stable")
+            tables = [pa.table(piece.rows) for piece in pieces]
+            table = pa.concat_tables(tables, promote_options="default").take(order)
+            (rows,) = table.combine_chunks().to_batches()
+            is_label = np.concatenate([head.is_label for head in heads])[order]
+            stamps = np.concatenate([piece.stamps for piece in pieces])[order]
+        unreadable = [message.reject for piece in pieces for message in piece.unreadable]
+        origin = self._origin(pieces)._replace(order=order)
+        return Batch(rows, is_label, self._shard, unreadable, stamps=stamps, origin=origin)
+
+    def _origin(self, pieces: Sequence[Piece]) -> Origin:
+        return Origin({inbox.partition: inbox.position for inbox in self._inboxes}, pieces)
+
+
+def _share_types(batches: Sequence[pa.RecordBatch]) -> bool:
+    """Whether the batches can be joined, filling absent columns with nulls."""
+    if len(batches) < 2:
+        return True
+    try:
+        schema = pa.unify_schemas([batch.schema for batch in batches])
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return False
+    return not any(map(pa.types.is_nested, schema.types))

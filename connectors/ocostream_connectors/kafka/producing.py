@@ -1,0 +1,110 @@
+"""Replay rows into a job's input topics."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from kafka.partitioner.default import murmur2
+from numpy.typing import NDArray
+
+from ocostream.errors import InputError
+from ocostream.stream import Batch, Job, cells
+from ocostream.stream.roles import Sheet
+from ocostream_connectors.kafka.client import Partition, Writer, open_writer
+from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.formats import format_of
+from ocostream_connectors.kafka.settings import KafkaSettings
+
+_ROWS_A_FLUSH = 8192
+_FLUSHES_A_SECOND = 50
+
+
+class Produced(NamedTuple):
+    events: int
+    labels: int
+
+
+def produce(
+    job: Job, settings: KafkaSettings, batches: Iterable[Batch], *, rate: float | None = None
+) -> Produced:
+    """Send events and labels in order, at up to `rate` messages' worth of rows a second.
+
+    Missing input topics are created. Rows go to the partition that Java's and kafka-python's
+    producers choose for their key; rows of a job with no key all go to the first, and stay in order.
+    """
+    if rate is not None and not rate > 0:
+        raise InputError("the rate must be above zero")
+    step = int(min(_ROWS_A_FLUSH, rate / _FLUSHES_A_SECOND + 1)) if rate else _ROWS_A_FLUSH
+    sent = labels = 0
+    with Cluster(settings) as cluster:
+        partitions = _create_inputs(cluster, job, settings)
+        with closing(open_writer(settings)) as writer:
+            sender, started = _Sender(job, settings, writer, partitions), time.monotonic()
+            for rows, is_label in _slices(batches, step):
+                if rate:
+                    time.sleep(max(0.0, started + sent / rate - time.monotonic()))
+                sender.send(rows, is_label)
+                sent, labels = sent + len(rows), labels + int(is_label.sum())
+    return Produced(sent - labels, labels)
+
+
+def partition_of(key: bytes | None, partitions: int) -> int:
+    return int(murmur2(key) & 0x7FFFFFFF) % partitions if key and partitions > 1 else 0
+
+
+def _create_inputs(cluster: Cluster, job: Job, settings: KafkaSettings) -> dict[str, int]:
+    names = settings.topics(job.name).inputs
+    found = cluster.describe(names)
+    wanted = next((topic.partitions for topic in found.values()), settings.partitions)
+    for name in set(names) - found.keys():
+        cluster.create(name, wanted)
+    return {name: topic.partitions for name, topic in cluster.describe(names).items()}
+
+
+def _slices(
+    batches: Iterable[Batch], step: int
+) -> Iterator[tuple[pa.RecordBatch, NDArray[np.bool_]]]:
+    for batch in batches:
+        rows = batch.rows
+        is_label = np.zeros(len(rows), bool) if batch.is_label is None else batch.is_label
+        for start in range(0, len(rows), step):
+            yield rows[start : start + step], is_label[start : start + step]
+
+
+class _Sender:
+    def __init__(
+        self, job: Job, settings: KafkaSettings, writer: Writer, partitions: dict[str, int]
+    ) -> None:
+        self._job, self._writer, self._partitions = job, writer, partitions
+        self._topics = settings.topics(job.name)
+        self._format = format_of(job, settings)
+        self._row_a_message = settings.format == "json"
+
+    def send(self, rows: pa.RecordBatch, is_label: NDArray[np.bool_]) -> None:
+        # A dictionary would be repeated whole in every message.
+        rows = pa.record_batch(list(map(cells.plain, rows.columns)), rows.schema.names)
+        if self._topics.labels == self._topics.events:
+            self._send_to(self._topics.events, rows)
+        else:
+            wanted = [name for name in rows.schema.names if name in self._job.label_columns]
+            self._send_to(self._topics.events, rows.filter(~is_label))
+            self._send_to(self._topics.labels, rows.select(wanted).filter(is_label))
+        self._writer.flush()
+
+    def _send_to(self, topic: str, rows: pa.RecordBatch) -> None:
+        if self._job.columns.key is None:
+            self._writer.send(Partition(topic, 0), self._format.encode(rows))
+            return
+        text = cells.as_text(Sheet(rows, None).readable(self._job.columns.key))
+        keys = text.cast(pa.binary()).dictionary_encode(null_encoding="encode")
+        homes = [partition_of(key, self._partitions[topic]) for key in keys.dictionary.to_pylist()]
+        numbers = np.array(homes, np.int64)[keys.indices.to_numpy()]
+        for number in set(homes):
+            here = numbers == number
+            tags = text.filter(here).cast(pa.binary()).to_pylist() if self._row_a_message else None
+            self._writer.send(Partition(topic, number), self._format.encode(rows.filter(here)), tags)
