@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ocostream.stream.ports import Assigned, Batch, Listener, Revoked, ShardLostError, Source
 
+Interval = float | Callable[[str], float]
 
-def run(source: Source, listeners: Sequence[Listener] = (), commit_every: float = 1.0) -> None:
+
+def run(source: Source, listeners: Sequence[Listener] = (), commit_every: Interval = 1.0) -> None:
     """Move batches from `source` through their tasks to their sinks, until the source ends.
 
     A shard commits `commit_every` seconds after its first uncommitted batch, when it is revoked,
-    and at the end. If anything raises, nothing more is committed.
+    and at the end. `commit_every` may be a function of the shard's name. If anything raises,
+    nothing more is committed.
     """
     shards = _Shards(listeners, commit_every)
     for item in source:
@@ -31,9 +34,9 @@ def run(source: Source, listeners: Sequence[Listener] = (), commit_every: float 
 class _Shards:
     """The shards that this process runs, and when each must next commit."""
 
-    def __init__(self, listeners: Sequence[Listener], commit_every: float) -> None:
+    def __init__(self, listeners: Sequence[Listener], commit_every: Interval) -> None:
         self._listeners = listeners
-        self._commit_every = commit_every
+        self._interval = commit_every if callable(commit_every) else lambda _: commit_every
         self._running: dict[str, Assigned] = {}
         self._due: dict[str, float] = {}
 
@@ -48,7 +51,7 @@ class _Shards:
         if shard is None:  # read before the shard was lost; its next owner reads it again
             return
         started = time.monotonic()
-        self._due.setdefault(batch.shard, started + self._commit_every)
+        self._due.setdefault(batch.shard, started + self._interval(batch.shard))
         shard.task.count_rejects(batch.unreadable)
         outcome = shard.task.process(batch.rows, batch.is_label, batch.stamps)
         with self._dropping_if_lost(batch.shard):

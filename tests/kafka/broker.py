@@ -144,7 +144,10 @@ class Broker:
         store = self.folder / "broker.p12"
         keytool = ["keytool", "-keystore", store, "-storepass", PASSWORD, "-alias", "broker"]
         identity = ["-keyalg", "EC", "-dname", "CN=broker", "-ext", f"SAN=ip:{HOST}"]
-        for action in (["-genkeypair", *identity], ["-exportcert", "-rfc", "-file", self.certificate]):
+        for action in (
+            ["-genkeypair", *identity],
+            ["-exportcert", "-rfc", "-file", self.certificate],
+        ):
             subprocess.run([*keytool, *action], check=True, capture_output=True)
         modules = "org.apache.kafka.common.security"
         return {

@@ -61,7 +61,9 @@ class Cluster:
 
         def request(admin: Any) -> None:
             with suppress(errors.TopicAlreadyExistsError):
-                admin.create_topics({name: {"num_partitions": partitions, "configs": configs or {}}})
+                admin.create_topics(
+                    {name: {"num_partitions": partitions, "configs": configs or {}}}
+                )
             admin.wait_for_topics([name])
 
         self._ask(request)

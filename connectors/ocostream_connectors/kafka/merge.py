@@ -68,7 +68,7 @@ class Merge:
         """Return the rank that no partition is still expected to go below."""
         horizon = min(int(head.ranks[-1]) for head in heads.values())
         waited = time.monotonic() - min(head.arrived for head in heads.values())
-        # Live rows are predicted at once. Old ones are a replay, whose other half may be on its way.
+        # Live rows are predicted at once. Old ones are a replay, whose other half may follow.
         is_live = horizon > rank_at(time.time() - _LIVE_SECONDS)
         patient = not (draining or is_live or waited >= self._wait)
         silent = (inbox for inbox in self._inboxes if inbox not in heads)

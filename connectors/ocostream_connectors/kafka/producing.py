@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from kafka.partitioner.default import murmur2
 from numpy.typing import NDArray
+from ocostream.stream.roles import Sheet
 
 from ocostream.errors import InputError
 from ocostream.stream import Batch, Job, cells
-from ocostream.stream.roles import Sheet
 from ocostream_connectors.kafka.client import Partition, Writer, open_writer
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.formats import format_of
@@ -32,10 +32,10 @@ class Produced(NamedTuple):
 def produce(
     job: Job, settings: KafkaSettings, batches: Iterable[Batch], *, rate: float | None = None
 ) -> Produced:
-    """Send events and labels in order, at up to `rate` messages' worth of rows a second.
+    """Send events and labels in order, at up to `rate` rows a second.
 
     Missing input topics are created. Rows go to the partition that Java's and kafka-python's
-    producers choose for their key; rows of a job with no key all go to the first, and stay in order.
+    producers choose for their key; with no key they all go to the first, and stay in order.
     """
     if rate is not None and not rate > 0:
         raise InputError("the rate must be above zero")
@@ -107,4 +107,6 @@ class _Sender:
         for number in set(homes):
             here = numbers == number
             tags = text.filter(here).cast(pa.binary()).to_pylist() if self._row_a_message else None
-            self._writer.send(Partition(topic, number), self._format.encode(rows.filter(here)), tags)
+            self._writer.send(
+                Partition(topic, number), self._format.encode(rows.filter(here)), tags
+            )

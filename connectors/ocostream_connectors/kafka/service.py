@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from ocostream.stream import Assigned, Batch, Job, Listener, Revoked, Task, run
@@ -61,10 +62,10 @@ def serve(
 
 def _rehearse(task: Task) -> None:
     """Load the compiled code now, and not while this worker holds a shard."""
-    columns = task.job.columns
-    row = dict.fromkeys((*task.job.label_columns, columns.time or columns.target, "feature"), [1.0])
-    row[columns.target] = [1.0 if columns.positive is None else columns.positive]  # type: ignore[list-item]
-    task.process(pa.record_batch(row), stamps=pa.array([0]).to_numpy())
+    job, columns = task.job, task.job.columns
+    row: dict[str, object] = dict.fromkeys((*job.label_columns, columns.time or "x", "x"), 1.0)
+    row[columns.target] = 1.0 if columns.positive is None else columns.positive
+    task.process(pa.RecordBatch.from_pylist([row]), stamps=np.zeros(1, np.int64))
     task.status()
 
 
@@ -121,7 +122,9 @@ class Worker:
             yield from self._release(lost)
             raise BrokerError("a transaction failed")
         partitions = self._membership.partitions
-        wanted = None if partitions is None else {p for p in partitions if p < self._topology.shards}
+        wanted = (
+            None if partitions is None else {p for p in partitions if p < self._topology.shards}
+        )
         if wanted == set() and self._wanted != set():
             logs.info("standing_by")
         self._wanted = wanted

@@ -44,7 +44,9 @@ def take_over(cluster: Cluster, topology: Topology, number: int, warm_start: Any
         task = Task.restore(job, parts) if parts else Task(job, warm_start)
         positions = dict(manifest.positions) if manifest else _beginning(cluster, topology, number)
         if positions.keys() != set(topology.inputs(number)):
-            raise InputError("`key` was added or removed; run `ocostream reset CONFIG` to start over")
+            raise InputError(
+                "`key` was added or removed; run `ocostream reset CONFIG` to start over"
+            )
         on_failure.pop_all()
     logs.info(
         "shard_assigned",

@@ -64,7 +64,9 @@ class TransactionalSink:
         self.commit_seconds = time.monotonic() - started
         if self._unlogged and started >= self._next_log:
             counts, self._unlogged = dict(self._unlogged), Counter()
-            logs.warning("rejected", shard=self._shard, topic=topology.topics.rejects, **counts)
+            logs.warning(
+                "rejected", shard=self._shard, topic=topology.topics.rejects, reasons=counts
+            )
             self._next_log = started + _REJECT_LOG_SECONDS
 
     def close(self) -> None:

@@ -1,0 +1,193 @@
+"""A job on a real broker, and the backtest that it must agree with."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import confluent_kafka
+import msgspec
+import numpy as np
+import pyarrow as pa
+from kafka import KafkaAdminClient
+
+from ocostream.stream import Batch, Columns, Job, Labels, Task, replay_labels
+from ocostream_connectors import kafka
+from ocostream_connectors.kafka.client import Partition, open_writer
+from ocostream_connectors.kafka.cluster import Cluster
+
+PLAIN = Job(columns=Columns(target="y", id="id", ignore=("user", "sent", "known")))
+KEYED = Job(columns=Columns(target="y", id="id", key="user", ignore=("sent", "known")))
+LATE = Job(
+    columns=Columns(target="y", id="id", time="sent", ignore=("user",)),
+    labels=Labels(time="known", wait="10m"),
+)
+KEYED_LATE = Job(
+    columns=Columns(target="y", id="id", time="sent", key="user"),
+    labels=Labels(time="known", wait="10m"),
+)
+
+
+def clicks(count, users=12, seed=0):
+    """Events a second apart, whose labels come up to five minutes later."""
+    random = np.random.default_rng(seed)
+    x, page = random.normal(size=(2, count)), random.integers(20, size=count)
+    sent = 1_600_000_000 + np.arange(count)
+    return pa.table(
+        {
+            "id": np.arange(count),
+            "user": [f"u{user}" for user in random.integers(users, size=count)],
+            "sent": sent,
+            "known": sent + random.integers(1, 300, size=count),
+            "a": x[0],
+            "b": pa.array(100 * x[1], mask=random.random(count) < 0.1),
+            "page": [f"p{p}" for p in page],
+            "y": x[0] - x[1] + page % 2 + random.logistic(size=count) > 0.5,
+        }
+    )
+
+
+def messages(job, table):
+    return list(replay_labels(map(Batch, table.to_batches(8192)), job))
+
+
+def backtest(job, batches):
+    """Return the task and the predictions of a run with no Kafka."""
+    task = Task(job)
+    outcomes = [task.process(batch.rows, batch.is_label) for batch in batches]
+    return task, [row for outcome in outcomes for row in outcome.predictions.to_pylist()]
+
+
+def weights(*tasks):
+    """Return every model's weights, by key."""
+    models = {key: task.estimator(key) for task in tasks for key in task.keys() or [None]}  # noqa: SIM118
+    return {key: (model.intercept, dict(model.weights)) for key, model in models.items()}
+
+
+def by_id(predictions):
+    return sorted(predictions, key=lambda prediction: prediction["id"])
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+class Rig:
+    def __init__(self, address, job, folder, two_topics=False, **settings):
+        name = f"job-{uuid.uuid4().hex[:8]}"
+        self.job = msgspec.structs.replace(job, name=name)
+        self.address, self.folder = address, folder
+        usual = {"brokers": address, "events": f"{name}-events", "session_timeout": 3.0}
+        labels = f"{name}-labels" if two_topics else None
+        self.settings = kafka.KafkaSettings(**{**usual, "labels": labels, **settings})
+        self.topics = self.settings.topics(name)
+        self.processes = []
+        self.cluster = Cluster(kafka.KafkaSettings(address, self.topics.events))
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        self.cluster.__exit__(None, None, None)
+
+    def admin(self):
+        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+
+    def produce(self, batches=(), **options):
+        return kafka.produce(self.job, self.settings, batches, **options)
+
+    def send(self, values, topic=None, partition=0, keys=None):
+        """Send raw messages."""
+        with closing(open_writer(self.settings)) as writer:
+            writer.send(Partition(topic or self.topics.events, partition), values, keys)
+            writer.flush()
+
+    def serve(self, *listeners, **options):
+        kafka.serve(self.job, self.settings, listeners, until_idle=True, **options)
+
+    @contextmanager
+    def serving(self, *listeners, **options):
+        """Run a worker on a thread, and yield its future."""
+        stop = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            arguments = (self.job, self.settings, listeners)
+            future = pool.submit(kafka.serve, *arguments, stop=stop, **options)
+            try:
+                yield future
+            finally:
+                stop.set()
+        future.result()
+
+    def start(self, *options):
+        """Start `ocostream serve` as a process. Its log is at `process.log`."""
+        log = self.folder / f"{self.job.name}-{len(self.processes)}.log"
+        command = [sys.executable, "-m", "ocostream_connectors.cli", "serve", self.config()]
+        with log.open("w") as output:
+            process = subprocess.Popen([*command, *options], stdout=output, stderr=output)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def config(self):
+        job = msgspec.to_builtins(self.job)
+        sections = {name: job[name] for name in ("model", "columns", "labels") if job[name]}
+        sections["kafka"] = msgspec.to_builtins(self.settings)
+        sections |= {"kafka.security": sections["kafka"].pop("security"), "monitor": {"listen": ""}}
+        lines = [f'name = "{self.job.name}"']
+        for title, section in sections.items():
+            lines.append(f"[{title}]")
+            lines += [f"{k} = {json.dumps(v)}" for k, v in section.items() if v is not None]
+        path = self.folder / f"{self.job.name}.toml"
+        if not path.exists():
+            path.write_text("\n".join(lines))
+        return path
+
+    def tasks(self):
+        return list(kafka.read_tasks(self.job, self.settings).values())
+
+    def committed(self):
+        """Return how many input offsets are committed, as lag tools see it."""
+        return sum(self.cluster.group_offsets(self.job.name).values())
+
+    def read(self, topic):
+        """Return a topic's committed messages, as a stock client sees them."""
+        options = {"isolation.level": "read_committed", "enable.partition.eof": True}
+        options |= {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        options |= {"fetch.queue.backoff.ms": 10}
+        consumer = confluent_kafka.Consumer({"bootstrap.servers": self.address, **options})
+        unfinished = set(range(self.cluster.describe([topic])[topic].partitions))
+        start, found = confluent_kafka.OFFSET_BEGINNING, []
+        with closing(consumer):
+            consumer.assign([confluent_kafka.TopicPartition(topic, p, start) for p in unfinished])
+            while unfinished:
+                message = consumer.poll(60)
+                if message.error():
+                    assert message.error().code() == confluent_kafka.KafkaError._PARTITION_EOF
+                    unfinished.discard(message.partition())
+                else:
+                    found.append(message)
+        return found
+
+    def predictions(self):
+        values = [message.value() for message in self.read(self.topics.predictions)]
+        if self.settings.format == "json":
+            return list(map(json.loads, values))
+        return [row for value in values for row in pa.ipc.open_stream(value).read_all().to_pylist()]
+
+    def rejects(self):
+        return [json.loads(message.value()) for message in self.read(self.topics.rejects)]
+
+    def assert_equals_backtest(self, batches):
+        task, expected = backtest(self.job, batches)
+        served = self.predictions()
+        assert len(served) == len(expected)
+        assert (by_id(served) if self.job.columns.key else served) == expected
+        assert weights(*self.tasks()) == weights(task)
