@@ -1,0 +1,140 @@
+"""Raw rows as a matrix, with a column for each of the few hundred features that matter most."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import kernel
+from ocostream.core.losses import Objective
+from ocostream.core.table import ABSENT, KeyTable, table_of
+from ocostream.features.raw import RawRows
+from ocostream.meter.losses import LARGEST
+from ocostream.meter.moments import Moments
+
+FEW = 256  # while there are no more features than this, each gets a column
+MOST = 320  # after that, only common ones do, and no more than this
+
+_COMMON_CATEGORY = 6  # rows of a block
+_TRIM = 100.0  # in typical distances from the median: the most a value counts for in a scale
+
+
+class Design(NamedTuple):
+    """A block's rows. Column 0 is the intercept's, and `strays` is what has no column."""
+
+    matrix: Floats
+    strays: RawRows
+    moments: Moments
+    changes: Floats
+    """For each column, how many rows differ from the row before."""
+    last_change: Floats
+    """For each column, the last such row, or 0."""
+
+
+class Columns(NamedTuple):
+    """Column j + 1 holds (value − centre) · gain of `keys[j]`, and 0 where it is missing.
+
+    Centres and gains are fixed when a feature is admitted, so that blocks can be summed.
+    """
+
+    keys: Ints = np.zeros(0, np.int64)
+    centres: Floats = np.zeros(0)
+    gains: Floats = np.zeros(0)
+    crowded: bool = False
+
+    def place(self, objective: Objective, rows: RawRows) -> tuple[Columns, Design]:
+        """Admit what is new in these rows, and lay them out."""
+        matrix, strays = self._lay_out(rows)
+        if len(strays.keys):
+            admitted = self._admit(objective, strays)
+            if len(admitted.keys) > len(self.keys):
+                matrix, strays = admitted._lay_out(rows)
+            self = admitted
+        matrix[:, 0] = objective.fit_intercept
+        totals, squares, changes, last_change = survey = np.zeros((4, matrix.shape[1]))
+        _survey(matrix, *survey)
+        offset = totals / len(matrix)
+        moments = Moments(len(matrix), matrix[0] + offset, np.abs(squares - totals * offset))
+        return self, Design(matrix, strays, moments, changes, last_change)
+
+    def are_numbers(self) -> NDArray[np.bool_]:
+        """Tell, for each column of the matrix, whether it holds a number."""
+        return np.append(False, self.keys & 1 == 0)
+
+    def _lay_out(self, rows: RawRows) -> tuple[Floats, RawRows]:
+        matrix = np.zeros((rows.n_rows(), 1 + len(self.keys)))
+        size = len(rows.values)
+        starts, keys, values = np.zeros_like(rows.starts), np.empty(size, np.int64), np.empty(size)
+        table = table_of(self.keys, 4 * len(self.keys) + 1)
+        _fill(table, self.centres, self.gains, rows, matrix, RawRows(starts, keys, values))
+        return matrix, RawRows(starts, keys[: starts[-1]], values[: starts[-1]])
+
+    def _admit(self, objective: Objective, strays: RawRows) -> Columns:
+        keys, counts = np.unique(strays.keys, return_counts=True)
+        crowded = self.crowded or len(self.keys) + len(keys) > FEW
+        if crowded:
+            numbers = keys & 1 == 0
+            # Many rare numbers are words, whereas a few are a table's columns with gaps.
+            least = 1 if not self.crowded and numbers.sum() <= FEW // 4 else strays.n_rows() / 2
+            common = np.flatnonzero(counts >= np.where(numbers, least, _COMMON_CATEGORY))
+            ranked = common[np.lexsort((-counts[common], ~numbers[common]))]
+            keys = keys[ranked[: MOST - len(self.keys)]]
+        centres, gains = np.zeros(len(keys)), np.ones(len(keys))
+        for j in np.flatnonzero(keys & 1 == 0):
+            values = strays.values[strays.keys == keys[j]]
+            centres[j], gains[j] = _scale(objective, values, strays.n_rows())
+        return Columns(*map(np.append, self[:3], (keys, centres, gains)), crowded)
+
+
+def _scale(objective: Objective, values: Floats, rows: int) -> tuple[float, float]:
+    """Return a centre and a gain that one wild value does not spoil."""
+    median = float(np.median(values))
+    distances = np.abs(values - median)
+    typical = float(np.median(distances[distances > 0.0])) if distances.any() else 0.0
+    unit = max(typical or abs(median) or 1.0, 1e-150)
+    z = np.clip(values - median, -_TRIM * unit, _TRIM * unit) / unit
+    mean, deviation = median + unit * float(z.mean()), unit * float(z.std())
+    # A gap in a table is an unknown value, but in a sparse matrix it is a zero.
+    tabular = len(values) > 0.75 * rows or abs(mean) > 10.0 * deviation > 0.0
+    if tabular and objective.standardize and objective.fit_intercept:
+        return mean, 1.0 / (deviation or unit)
+    return 0.0, 1.0 / (math.hypot(mean, deviation) or unit)
+
+
+@kernel
+def _fill(
+    table: KeyTable, centres: Floats, gains: Floats, rows: RawRows, matrix: Floats, strays: RawRows
+) -> None:
+    found = 0
+    for t in range(len(matrix)):
+        start = rows.starts[t]
+        first_key = 0 if rows.shared_keys else start
+        for k in range(rows.starts[t + 1] - start):
+            key, value = rows.keys[first_key + k], rows.values[start + k]
+            if not math.isfinite(value):
+                continue
+            value = min(max(value, -1e150), 1e150)
+            j = table.find(key)
+            if j == ABSENT:
+                strays.keys[found], strays.values[found] = key, value
+                found += 1
+            else:
+                matrix[t, j + 1] = min(max((value - centres[j]) * gains[j], -LARGEST), LARGEST)
+        strays.starts[t + 1] = found
+
+
+@kernel
+def _survey(
+    matrix: Floats, totals: Floats, squares: Floats, changes: Floats, last_change: Floats
+) -> None:
+    for t in range(1, len(matrix)):
+        for j in range(len(totals)):
+            offset, changed = matrix[t, j] - matrix[0, j], matrix[t, j] != matrix[t - 1, j]
+            totals[j] += offset
+            squares[j] += offset * offset
+            changes[j] += changed
+            last_change[j] = max(last_change[j], changed * float(t))

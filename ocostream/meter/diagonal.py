@@ -1,0 +1,106 @@
+"""What the features without a column would have saved, under the penalty ‖v‖²/2.
+
+Without a penalty they would memorise the labels. The past is summed up by a quadratic with a
+diagonal Hessian, and each row adds the least that it and that quadratic can cost together.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.core.arrays import Floats
+from ocostream.core.jit import inlined, kernel
+from ocostream.core.losses import KINDS, LOGISTIC, SQUARED, Loss, Objective, sigmoid
+from ocostream.features.raw import RawRows
+
+_SLOTS = 1 << 18  # features share these by their hash
+_LARGEST = 1e15  # its square fits a 32-bit float
+
+
+class Diagonal(NamedTuple):
+    slots: NDArray[np.float32] = np.zeros((0, 2), np.float32)
+    """Each slot's weight, and its curvature beyond the penalty's."""
+    saving: float = 0.0
+
+    def after(
+        self,
+        objective: Objective,
+        strays: RawRows,
+        margins: Floats,
+        labels: Floats,
+        weights: Floats,
+        unit: float,
+    ) -> Diagonal:
+        """Take in rows, given the other features' margins and the size of a typical residual."""
+        slots = self.slots.copy() if len(self.slots) else np.zeros((_SLOTS, 2), np.float32)
+        kind, quantile = KINDS[objective.loss], float(objective.quantile)
+        saving = _sweep(slots, strays, margins / unit, labels / unit, weights, kind, quantile)
+        return Diagonal(slots, self.saving + saving * unit ** (2 if kind == SQUARED else 1))
+
+
+@kernel
+def _sweep(
+    slots: NDArray[np.float32],
+    strays: RawRows,
+    margins: Floats,
+    labels: Floats,
+    weights: Floats,
+    kind: int,
+    quantile: float,
+) -> float:
+    saving = 0.0
+    for t in range(len(labels)):
+        margin, give = margins[t], 0.0
+        for k in range(strays.starts[t], strays.starts[t + 1]):
+            slot, z = _entry(strays, k)
+            # A large value gets the penalty that it would have at a scale where it is 1.
+            slots[slot, 1] = max(slots[slot, 1], z * z - 1.0)
+            margin += slots[slot, 0] * z
+            give += z * z / (1.0 + slots[slot, 1])
+        if give == 0.0:
+            continue
+        loss = Loss(kind, labels[t], weights[t], quantile)
+        slope = _implicit_slope(loss, margin, give)
+        margin -= slope * give
+        saving += loss.value(margins[t]) - loss.value(margin) - 0.5 * slope * slope * give
+        curvature = _curvature(loss, margin)
+        for k in range(strays.starts[t], strays.starts[t + 1]):
+            slot, z = _entry(strays, k)
+            slots[slot, 0] -= slope * z / (1.0 + slots[slot, 1])
+            slots[slot, 1] += curvature * z * z
+    return saving
+
+
+@inlined
+def _entry(strays: RawRows, k: int) -> tuple[int, float]:
+    return (strays.keys[k] >> 1) & (_SLOTS - 1), min(max(strays.values[k], -_LARGEST), _LARGEST)
+
+
+@inlined
+def _implicit_slope(loss: Loss, margin: float, give: float) -> float:
+    """Solve g = loss'(margin − g · give), whose root lies between 0 and loss'(margin)."""
+    near, far = 0.0, loss.at(margin).slope
+    if loss.kind == SQUARED:
+        return far / (1.0 + 2.0 * loss.weight * give)
+    for _ in range(12):
+        middle = 0.5 * (near + far)
+        if (loss.at(margin - middle * give).slope - middle) * far > 0.0:
+            near = middle
+        else:
+            far = middle
+    return near
+
+
+@inlined
+def _curvature(loss: Loss, margin: float) -> float:
+    if loss.kind == SQUARED:
+        return 2.0 * loss.weight
+    if loss.kind == LOGISTIC:
+        p = sigmoid(margin)
+        return loss.weight * p * (1.0 - p)
+    # A kink has no curvature of its own, so it is spread over about one unit.
+    p = sigmoid(2.0 * (margin - (loss.label if loss.has_units() else 2.0 * loss.label - 1.0)))
+    return 2.0 * loss.weight * p * (1.0 - p)

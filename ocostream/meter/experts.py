@@ -1,0 +1,113 @@
+"""The best expert in hindsight or, under the squared loss, the best convex mix of them.
+
+Where an expert is silent it is taken to have said what was served, so that it neither gains nor
+loses on those rows.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.losses import Objective
+from ocostream.meter.block import Block
+from ocostream.meter.columns import Columns, Design
+from ocostream.meter.losses import LARGEST, pay
+from ocostream.meter.reading import Kind
+
+MOST_MIXED = 256
+MOST_EXPERTS = 1 << 16
+
+
+class Forecasts(NamedTuple):
+    """Each forecast that was made in a block, with its row and its expert's key."""
+
+    rows: Ints
+    keys: Ints
+    values: Floats
+
+
+def forecasts_in(block: Block) -> Forecasts:
+    starts, keys, values, shared = block.rows
+    made = np.isfinite(values)
+    keys = np.tile(keys, block.size) if shared else keys
+    rows = np.repeat(np.arange(block.size), np.diff(starts))
+    return Forecasts(rows[made], keys[made], np.clip(values[made], -LARGEST, LARGEST))
+
+
+class BestExperts(NamedTuple):
+    keys: Ints = np.zeros(0, np.int64)
+    """In ascending order."""
+    paid: float = 0.0
+    extra: Floats = np.zeros(0)
+    """What each expert would have paid beyond that."""
+    products: Floats = np.zeros((1, 1))
+    """The co-moments of the errors: first the served one, then each expert's."""
+    overflowed: bool = False
+
+    def after(
+        self, objective: Objective, block: Block, columns: Columns, design: Design
+    ) -> BestExperts:
+        rows, keys, values = forecasts_in(block)
+        known = np.isin(keys, self.keys)
+        if not known.all():
+            self = self._admit(np.unique(keys[~known]))
+            known = np.isin(keys, self.keys)
+            rows, keys, values = rows[known], keys[known], values[known]
+        slots, labels = np.searchsorted(self.keys, keys), block.labels[rows]
+        extra = block.weights[rows] * (pay(objective, values, labels) - block.losses[rows])
+        products = np.zeros((1, 1))
+        if self._mixes(objective):
+            errors = np.tile((block.predictions - block.labels)[:, None], 1 + len(self.keys))
+            errors[rows, 1 + slots] = values - labels
+            errors *= np.sqrt(block.weights)[:, None]
+            products = self.products + errors.T @ errors
+        return self._replace(
+            paid=self.paid + float(block.weights @ block.losses),
+            extra=self.extra + np.bincount(slots, extra, len(self.keys)),
+            products=products,
+        )
+
+    def total(self, objective: Objective, columns: Columns) -> float:
+        if not len(self.keys):
+            return self.paid
+        if self._mixes(objective):
+            return _least_on_simplex(self.products[1:, 1:])
+        return max(self.paid + float(self.extra.min()), 0.0)
+
+    def describe(self, objective: Objective) -> tuple[str, Kind]:
+        name = "best convex mix of the experts" if self._mixes(objective) else "best expert"
+        return name, "approximate" if self.overflowed else "exact"
+
+    def _mixes(self, objective: Objective) -> bool:
+        return objective.loss == "squared" and len(self.keys) <= MOST_MIXED
+
+    def _admit(self, new: Ints) -> BestExperts:
+        room = MOST_EXPERTS - len(self.keys)
+        keys = np.union1d(self.keys, new[:room])
+        earlier = np.zeros(len(keys), np.int64)  # 0, the served forecast, for a new expert
+        earlier[np.searchsorted(keys, self.keys)] = 1 + np.arange(len(self.keys))
+        products = self.products
+        if len(products) > len(self.keys) and len(keys) <= MOST_MIXED:
+            order = np.append(0, earlier)
+            products = products[np.ix_(order, order)]
+        extra = np.append(0.0, self.extra)[earlier]
+        return BestExperts(keys, self.paid, extra, products, self.overflowed or len(new) > room)
+
+
+def _least_on_simplex(products: Floats) -> float:
+    """Minimise pᵀ G p over the simplex: with G = AᵀA, p is the best q ≥ 0 for Aq = 0, Σq = 1."""
+    from scipy.optimize import nnls
+
+    sizes = np.sqrt(np.diag(products))
+    if not sizes.all():
+        return 0.0
+    # At unit diagonal, one wild expert does not drown the others in rounding.
+    values, vectors = np.linalg.eigh(products / sizes / sizes[:, None])
+    root = (vectors * np.sqrt(np.maximum(values, 0.0))).T
+    system = np.vstack((root, sizes.min() / sizes))
+    mix = nnls(system, np.append(np.zeros(len(root)), 1.0), maxiter=100 * len(root))[0] / sizes
+    mix /= mix.sum()
+    return max(float(mix @ products @ mix), 0.0)

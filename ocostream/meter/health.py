@@ -1,0 +1,74 @@
+"""Features that have stuck at one value, or moved far from where they used to be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.meter.block import BLOCK
+from ocostream.meter.columns import Columns, Design
+from ocostream.meter.moments import Moments, widen
+from ocostream.meter.reading import SHIFT_DEVIATIONS, STUCK_ROWS, FeatureHealth
+
+_VARYING = 0.05  # the share of rows on which a feature must have changed, to be judged at all
+_NEW_NORMAL = 256  # blocks: a shift that lasts this long is no longer news
+
+
+class Health(NamedTuple):
+    """Each array has an entry for each column of the design."""
+
+    rows: int = 0
+    value: Floats = np.zeros(0)
+    run: Floats = np.zeros(0)
+    """For how many rows the column has held `value`."""
+    changes: Floats = np.zeros(0)
+    usual: Floats = np.zeros((4, 0))
+    """The rows, mean, squares and changes of the blocks that were not shifted."""
+    shifted_blocks: Floats = np.zeros(0)
+    latest: Moments = Moments()
+
+    def after(self, design: Design) -> Health:
+        (size, width), first = design.matrix.shape, design.matrix[0]
+        same = (first == widen(self.value, width)) & (design.changes == 0.0)
+        run = np.where(same, widen(self.run, width) + size, size - design.last_change)
+        changes = widen(self.changes, width) + design.changes
+        self = self._replace(rows=self.rows + size, value=design.matrix[-1].copy(), run=run)
+        self = self._replace(changes=changes, usual=widen(self.usual, width))
+        if size < BLOCK:  # too few rows for a mean of their own
+            return self._replace(latest=self.latest.plus(design.moments))
+        shifted = self._shift(design.moments.mean) > SHIFT_DEVIATIONS
+        shifted_blocks = shifted * (widen(self.shifted_blocks, width) + 1.0)
+        rows, mean, squares, changes = usual = self.usual * (shifted_blocks < _NEW_NORMAL)
+        gap, share = design.moments.mean - mean, size / (rows + size)
+        squares = design.moments.squares + rows * share * gap * gap
+        growth = np.stack((np.full(width, size), share * gap, squares, design.changes))
+        # A shifted block is left out, or it would soon hide the shift by widening the deviation.
+        usual += growth * (~shifted | (rows == 0.0))
+        return self._replace(usual=usual, shifted_blocks=shifted_blocks, latest=design.moments)
+
+    def report(self, columns: Columns, name_of: Callable[[int], str]) -> tuple[FeatureHealth, ...]:
+        if not self.rows:
+            return ()
+        numbers = columns.are_numbers()
+        earlier = self.rows - self.run
+        stuck = (self.run >= STUCK_ROWS) & (self.changes >= _VARYING * np.maximum(earlier, BLOCK))
+        stuck &= numbers | (self.value == 1.0)
+        shift = numbers * self._shift(self.latest.mean)
+        deviation = np.where(self.usual[0] > 0.0, self._deviation(), self.latest.deviation())
+        deviation /= np.append(1.0, columns.gains)
+        watched = np.flatnonzero(numbers | stuck)
+        names = map(name_of, columns.keys[watched - 1].tolist())
+        figures = (figure[watched].tolist() for figure in (deviation, stuck, shift))
+        return tuple(sorted(map(FeatureHealth, names, *figures)))
+
+    def _deviation(self) -> Floats:
+        return np.asarray(np.sqrt(self.usual[2] / np.maximum(self.usual[0], 1.0)))
+
+    def _shift(self, recent_mean: Floats) -> Floats:
+        _, mean, _, changes = self.usual
+        deviation = self._deviation()
+        judged = (changes >= _VARYING * BLOCK) & (deviation > 1e-100)
+        return np.asarray(np.abs(recent_mean - mean) / np.where(judged, deviation, np.inf))

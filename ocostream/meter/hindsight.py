@@ -1,0 +1,35 @@
+"""The comparator that suits an objective, and the regret against it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ocostream.core.losses import Objective
+from ocostream.meter.block import Block
+from ocostream.meter.columns import Columns, Design
+from ocostream.meter.experts import BestExperts
+from ocostream.meter.linear import BestLinear
+from ocostream.meter.reading import Regret
+
+
+class Hindsight(NamedTuple):
+    comparator: BestLinear | BestExperts
+    columns: Columns = Columns()
+    paid: float = 0.0
+
+    @classmethod
+    def start(cls, objective: Objective) -> Hindsight:
+        return cls(BestExperts() if objective.experts else BestLinear())
+
+    def after(self, objective: Objective, block: Block) -> tuple[Hindsight, Design]:
+        columns, design = self.columns.place(objective, block.rows)
+        comparator = self.comparator.after(objective, block, columns, design)
+        paid = self.paid + float(block.weights @ block.losses)
+        return Hindsight(comparator, columns, paid), design
+
+    def regret(self, objective: Objective, further: Block) -> Regret:
+        """Return the regret over the rows so far and these further ones."""
+        for block in further.pieces():
+            self, _ = self.after(objective, block)
+        best = self.comparator.total(objective, self.columns)
+        return Regret(self.paid - best, best, *self.comparator.describe(objective))

@@ -1,0 +1,58 @@
+"""The best linear model under the squared loss, exactly, from co-moments."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.meter.moments import widen
+
+_NEGLIGIBLE = 1e-14  # an eigenvalue this far below the largest is rounding error
+
+
+class LeastSquares(NamedTuple):
+    """Co-moments of the label (at index 0) and the features, centred if there is an intercept.
+
+    Raw products would lose a feature with a large offset to rounding.
+    """
+
+    weight: float = 0.0
+    mean: Floats = np.zeros(1)
+    products: Floats = np.zeros((1, 1))
+
+    def after(self, matrix: Floats, labels: Floats, weights: Floats, centred: bool) -> LeastSquares:
+        width, added = matrix.shape[1], float(weights.sum())
+        mean, products = widen(self.mean, width), widen(self.products, width, axes=2)
+        if not added:
+            return LeastSquares(self.weight, mean, products)
+        data = matrix.copy()
+        data[:, 0] = labels
+        origin = data[0] * centred  # so that a constant column comes out as exactly 0
+        data -= origin
+        offset = weights @ data / added * centred
+        data -= offset
+        data *= np.sqrt(weights)[:, None]
+        gap, share = origin + offset - mean, added / (self.weight + added)
+        products = products + data.T @ data + self.weight * share * np.outer(gap, gap)
+        return LeastSquares(self.weight + added, mean + share * gap, products)
+
+    def total(self) -> float:
+        """Return the least total loss."""
+        correlations, pull, _ = self._normal_equations()
+        values, vectors = np.linalg.eigh(correlations)
+        real = values > _NEGLIGIBLE * values.max(initial=0.0)
+        explained = np.square(pull @ vectors[:, real]) / values[real]
+        return max(float(self.products[0, 0] - explained.sum()), 0.0)
+
+    def margins(self, matrix: Floats) -> Floats:
+        """Return what a model very near the best says of these rows."""
+        correlations, pull, gains = self._normal_equations()
+        point = gains * np.linalg.solve(correlations + 1e-8 * np.eye(len(pull)), pull)
+        return np.asarray(matrix[:, 1:] @ point + (self.mean[0] - self.mean[1:] @ point))
+
+    def _normal_equations(self) -> tuple[Floats, Floats, Floats]:
+        squares = np.diag(self.products)[1:]
+        gains = 1.0 / np.sqrt(np.where(squares > 0.0, squares, 1.0))
+        return self.products[1:, 1:] * gains * gains[:, None], self.products[0, 1:] * gains, gains

@@ -1,0 +1,110 @@
+"""The best linear model in hindsight: the common features jointly, then the rare ones on top."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.core.losses import Objective
+from ocostream.meter.block import Block
+from ocostream.meter.columns import Columns, Design
+from ocostream.meter.diagonal import Diagonal
+from ocostream.meter.geometry import geometry
+from ocostream.meter.least_squares import LeastSquares
+from ocostream.meter.losses import as_ramps
+from ocostream.meter.moments import Moments, widen
+from ocostream.meter.quadratics import BlockQuadratics, Rows, Setting
+from ocostream.meter.reading import Kind
+
+_HINGE_SMOOTHING = 0.1
+_RESIDUAL_SMOOTHING = 0.2  # of a typical residual
+
+
+class BestLinear(NamedTuple):
+    least_squares: LeastSquares = LeastSquares()
+    quadratics: BlockQuadratics = BlockQuadratics()
+    rare: Diagonal = Diagonal()
+    moments: Moments = Moments()
+    unit_weight: float = 0.0
+    """The first rows' mean weight. Counting weights in it keeps the penalties in proportion."""
+    origin: float = 0.0
+    """What labels are measured from."""
+    residual: float = 0.0
+    """The size of a typical residual, under the absolute and quantile losses."""
+
+    def after(
+        self, objective: Objective, block: Block, columns: Columns, design: Design
+    ) -> BestLinear:
+        matrix = design.matrix
+        self = self._replace(moments=self.moments.plus(design.moments))
+        if not self.unit_weight:
+            centred = objective.fit_intercept and objective.loss not in ("logistic", "hinge")
+            origin = float(np.median(block.labels)) * centred
+            self = self._replace(unit_weight=float(block.weights.mean()), origin=origin)
+        labels, weights = block.labels - self.origin, block.weights / (self.unit_weight or 1.0)
+        if objective.loss == "squared":
+            least_squares = self.least_squares.after(
+                matrix, labels, weights, objective.fit_intercept
+            )
+            self = self._replace(least_squares=least_squares)
+        else:
+            if objective.loss in ("absolute", "quantile"):
+                self = self._gauge_residuals(objective, matrix, labels)
+            rows = Rows(matrix, as_ramps(objective, labels, weights))
+            quadratics = self.quadratics.after(rows, self._setting(objective, columns))
+            self = self._replace(quadratics=quadratics)
+        if not len(design.strays.keys):
+            return self
+        if objective.loss == "squared":
+            margins = self.least_squares.margins(matrix)
+            self = self._replace(residual=self.residual or _typical(margins - labels))
+        else:
+            margins = matrix @ self.quadratics.folded.point
+        unit = self.residual or 1.0
+        return self._replace(
+            rare=self.rare.after(objective, design.strays, margins, labels, weights, unit)
+        )
+
+    def total(self, objective: Objective, columns: Columns) -> float:
+        if not self.unit_weight:
+            return 0.0
+        if objective.loss == "squared":
+            common = self.least_squares.total()
+        else:
+            common = self.quadratics.total(self._setting(objective, columns))
+        return self.unit_weight * max(common - max(self.rare.saving, 0.0), 0.0)
+
+    def describe(self, objective: Objective) -> tuple[str, Kind]:
+        name = "best linear model"
+        if objective.radius is not None:
+            name += f" in the ball of radius {objective.radius:g}"
+        if len(self.rare.slots):
+            return f"{name}, with a penalty on rare features", "approximate"
+        return name, "exact" if objective.loss == "squared" else "estimate"
+
+    def _gauge_residuals(self, objective: Objective, matrix: Floats, labels: Floats) -> BestLinear:
+        if self.residual:
+            margins = matrix @ widen(self.quadratics.folded.point, matrix.shape[1])
+        else:
+            ones = np.ones(len(labels))
+            fit = LeastSquares().after(matrix, labels, ones, objective.fit_intercept)
+            margins = fit.margins(matrix)
+        latest, blocks = _typical(margins - labels), self.quadratics.blocks
+        return self._replace(residual=self.residual + (latest - self.residual) / (blocks + 1))
+
+    def _setting(self, objective: Objective, columns: Columns) -> Setting:
+        shape = geometry(objective, columns, self.moments)
+        if objective.loss == "logistic":
+            return Setting(shape, 1.0, 1.0)
+        if objective.loss == "hinge":
+            return Setting(shape, 0.0, _HINGE_SMOOTHING)
+        unit = self.residual or 1.0
+        shape = shape._replace(ridge=shape.ridge / (100.0 * unit))
+        return Setting(shape, 0.0, _RESIDUAL_SMOOTHING * unit)
+
+
+def _typical(residuals: Floats) -> float:
+    sizes = np.abs(residuals)
+    return float(np.median(sizes) or sizes.mean())

@@ -1,0 +1,161 @@
+"""Everything that is measured of a task's served predictions, once their labels are known."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.core.losses import Objective
+from ocostream.core.state import State
+from ocostream.errors import InputError
+from ocostream.features.raw import RawRows
+from ocostream.meter import stored
+from ocostream.meter.block import BLOCK, Block, empty_block, join
+from ocostream.meter.health import Health
+from ocostream.meter.hindsight import Hindsight
+from ocostream.meter.losses import LARGEST, pay
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Deferred, Reading
+from ocostream.meter.spikes import Spikes
+from ocostream.meter.tally import Tally
+
+LONGEST_WINDOW = 1 << 20
+_HEAVIEST = 1e30
+
+
+class _Past(NamedTuple):
+    """The whole blocks so far. Like all its parts it never changes, so a reading may keep it."""
+
+    hindsight: Hindsight
+    tally: Tally = Tally()
+    health: Health = Health()
+    spikes: Spikes = Spikes()
+
+    def after(self, objective: Objective, block: Block) -> _Past:
+        hindsight, design = self.hindsight.after(objective, block)
+        tally = self.tally.after(objective, block)
+        return _Past(hindsight, tally, self.health.after(design), self.spikes.after(block))
+
+
+class Monitor:
+    """Loss, baselines, regret and feature health, the same however the rows are batched.
+
+    `baselines` names the columns of other models' predictions that `observe` is given. One named
+    `previous` replaces the label of the row before, for callers who know better what was known.
+    """
+
+    def __init__(
+        self, objective: Objective, window: int = 1024, baselines: Sequence[str] = ()
+    ) -> None:
+        if not 1 <= window <= LONGEST_WINDOW:
+            raise InputError(f"`window` must lie between 1 and {LONGEST_WINDOW:,}, not {window}")
+        for name in {CONSTANT, EXPERT_MEAN}.intersection(baselines):
+            raise InputError(f"{name!r} is the name of a built-in baseline: rename that column")
+        self.objective = objective
+        self.window = window
+        self.baselines = tuple(baselines)
+        self.examples = 0
+        self._others = [name for name in baselines if name != PREVIOUS]
+        self._past = _Past(Hindsight.start(objective))
+        self._empty = empty_block(1 + len(self._others))
+        self._recent: deque[Block] = deque(maxlen=math.ceil(window / BLOCK))
+        self._waiting: list[Block] = []
+        self._last_label = math.nan
+
+    def observe(
+        self,
+        rows: RawRows,
+        labels: Floats,
+        weights: Floats,
+        predictions: Floats,
+        margins: Floats,
+        baselines: Floats | None = None,
+    ) -> None:
+        """Score what was served for these rows. A baseline that is not finite is silent."""
+        if not len(labels):
+            return
+        labels, predictions, margins = map(_bounded, (labels, predictions, margins))
+        losses = pay(self.objective, margins, labels)
+        said = self._said(labels, baselines)
+        batch = Block(rows, labels, np.minimum(weights, _HEAVIEST), predictions, losses, said)
+        start = 0
+        while start < batch.size:
+            piece = batch.cut(start, start + BLOCK - self.examples % BLOCK)
+            self._waiting.append(piece)
+            self.examples += piece.size
+            start += piece.size
+            if self.examples % BLOCK == 0:
+                self._recent.append(self._pending())
+                self._past = self._past.after(self.objective, self._recent[-1])
+                self._waiting = []
+        self._last_label = float(labels[-1])
+
+    def reading(self, name_of: Callable[[int], str] = str) -> Reading:
+        """Return the figures for every row so far, given a way to name features by their keys."""
+        objective, pending = self.objective, self._pending()
+        hindsight, tally, health, spikes = self._past
+        columns = hindsight.columns
+        if pending.size:
+            columns, design = columns.place(objective, pending.rows)
+            tally, health = tally.after(objective, pending), health.after(design)
+        recent = join([*self._recent, pending])
+        window = recent.last(self.window)
+        window_tally = Tally().after(objective, window)
+        return Reading(
+            loss=objective.loss,
+            examples=self.examples,
+            weight=float(tally.sums[0]),
+            window_examples=window.size,
+            window_weight=float(window_tally.sums[0]),
+            running=tally.scores(objective, self._others),
+            window=window_tally.scores(objective, self._others),
+            spike=spikes.height(recent),
+            calibration=tally.calibration(),
+            features=health.report(columns, name_of),
+            deferred_total=Deferred(lambda: hindsight.regret(objective, pending)),
+            deferred_window=Deferred(lambda: Hindsight.start(objective).regret(objective, window)),
+        )
+
+    def state(self) -> State:
+        """Return all that the monitor holds. The arrays are its own: read them only."""
+        # What changes with every row comes last, for stores that rewrite only changed bytes.
+        return {
+            "objective": dataclasses.asdict(self.objective),
+            "window": self.window,
+            "baselines": list(self.baselines),
+            "past": stored.to_state(self._past),
+            "recent": [stored.to_state(block) for block in self._recent],
+            "pending": stored.to_state(self._pending()),
+            "examples": self.examples,
+            "last_label": self._last_label,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Monitor:
+        monitor = cls(Objective(**state["objective"]), state["window"], state["baselines"])
+        monitor._past = stored.from_state(monitor._past, state["past"])
+        monitor._recent.extend(stored.from_state(monitor._empty, b) for b in state["recent"])
+        monitor._waiting = [stored.from_state(monitor._empty, state["pending"])]
+        monitor.examples, monitor._last_label = state["examples"], state["last_label"]
+        return monitor
+
+    def _pending(self) -> Block:
+        self._waiting = [join(self._waiting or [self._empty])]
+        return self._waiting[0]
+
+    def _said(self, labels: Floats, baselines: Floats | None) -> Floats:
+        """Return the baselines' predictions, with the previous label first."""
+        columns = {PREVIOUS: np.append(self._last_label, labels[:-1])}
+        if baselines is not None:
+            said = _bounded(np.where(np.isfinite(baselines), baselines, np.nan))
+            columns.update(zip(self.baselines, said.T, strict=True))
+        return np.column_stack([columns[name] for name in (PREVIOUS, *self._others)])
+
+
+def _bounded(values: Floats) -> Floats:
+    return np.clip(values, -LARGEST, LARGEST)

@@ -1,0 +1,133 @@
+"""Sums over rows, from which the model's and the baselines' scores are read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats
+from ocostream.core.losses import Objective
+from ocostream.meter.block import Block
+from ocostream.meter.experts import forecasts_in
+from ocostream.meter.least_squares import LeastSquares
+from ocostream.meter.losses import margins_of, pay
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Bin, Scores
+from ocostream.meter.sketch import quantile_of, regroup
+
+_RANKS = 1024  # bins of the score, for the AUC
+_GROUPS = 256
+_CALIBRATION_BINS = 10
+
+
+class Tally(NamedTuple):
+    """Every sum is weighted. In a block's `baselines`, column 0 is the previous label."""
+
+    sums: Floats = np.zeros(5)
+    """Of 1, the loss, the prediction, the label, and being right."""
+    baselines: Floats = np.zeros(1)
+    """Each column's loss, and then that of the experts' mean."""
+    sequels: Floats = np.zeros((2, 3))
+    """The weight of each class after a negative label, a positive one, or none."""
+    ranks: Floats = np.zeros((2, 1))
+    """The weight of each class in each bin of the score."""
+    spread: LeastSquares = LeastSquares()
+    """The labels' moments, under the squared loss."""
+    labels: Floats = np.zeros((2, 0))
+    """The labels in groups, under the absolute and quantile losses."""
+    predictions: Floats = np.zeros((3, 0))
+    """The predictions in groups, with their labels."""
+
+    def after(self, objective: Objective, block: Block) -> Tally:
+        _, labels, weights, predictions, losses, _ = block
+        threshold = 0.0 if objective.loss == "hinge" else 0.5
+        right = (predictions > threshold) == (labels > 0.5)
+        sums = np.stack((np.ones(block.size), losses, predictions, labels, right)) @ weights
+        points = np.hstack((self.predictions, (weights, predictions, labels)))
+        self = self._replace(
+            sums=self.sums + sums,
+            baselines=self.baselines + _baseline_losses(objective, block),
+            predictions=regroup(points, _GROUPS),
+        )
+        if _has_classes(objective):
+            previous = block.baselines[:, 0]
+            before = (previous > 0.5) + 2 * np.isnan(previous)
+            scores = margins_of(Objective("logistic"), predictions) if threshold else predictions
+            # Bins are finest near an even chance, and still part the surest scores.
+            ranks = np.clip((np.arcsinh(scores) / 10.0 + 0.5) * _RANKS, 0, _RANKS - 1).astype(int)
+            return self._replace(
+                sequels=self.sequels + _by_class(before, block, 3),
+                ranks=self.ranks + _by_class(ranks, block, _RANKS),
+            )
+        if objective.loss == "squared":
+            return self._replace(spread=self.spread.after(labels[:, None], labels, weights, True))
+        return self._replace(labels=regroup(np.hstack((self.labels, (weights, labels))), _GROUPS))
+
+    def scores(self, objective: Objective, names: Sequence[str]) -> Scores | None:
+        """Return the means. `names` are those of the baselines after the previous label."""
+        weight = float(self.sums[0])
+        if not weight:
+            return None
+        loss, prediction, label, accuracy = (self.sums[1:] / weight).tolist()
+        names = [PREVIOUS, *names, *[EXPERT_MEAN] * objective.experts]
+        totals = {CONSTANT: self._best_constant(objective)}
+        totals.update(zip(names, self.baselines.tolist(), strict=True))
+        if _has_classes(objective):
+            totals[PREVIOUS] = _best_for_each(objective, self.sequels)
+        baselines = {name: total / weight for name, total in totals.items()}
+        if not _has_classes(objective):
+            return Scores(loss, baselines, prediction, label, None, None)
+        return Scores(loss, baselines, prediction, label, accuracy, _auc(self.ranks))
+
+    def calibration(self) -> tuple[Bin, ...]:
+        return tuple(map(Bin, *regroup(self.predictions, _CALIBRATION_BINS).tolist()))
+
+    def _best_constant(self, objective: Objective) -> float:
+        if _has_classes(objective):
+            return _best_for_each(objective, self.sequels.sum(axis=1, keepdims=True))
+        if objective.loss == "squared":
+            return float(self.spread.products[0, 0])
+        level = objective.quantile if objective.loss == "quantile" else 0.5
+        weights, labels = self.labels
+        return float(weights @ pay(objective, quantile_of(self.labels, level), labels))
+
+
+def _has_classes(objective: Objective) -> bool:
+    return objective.loss in ("logistic", "hinge", "log")
+
+
+def _baseline_losses(objective: Objective, block: Block) -> Floats:
+    """Total each baseline's loss. Where one is silent, it pays what the model paid."""
+    said = list(block.baselines.T)
+    if objective.experts:
+        rows, _, values = forecasts_in(block)
+        counts = np.bincount(rows, minlength=block.size)
+        said.append(np.bincount(rows, values, block.size) / np.where(counts, counts, np.nan))
+    totals = np.zeros(len(said))
+    for k in range(_has_classes(objective), len(said)):  # a previous class is scored by `sequels`
+        losses = pay(objective, margins_of(objective, said[k]), block.labels)
+        totals[k] = block.weights @ np.where(np.isnan(losses), block.losses, losses)
+    return totals
+
+
+def _by_class(bins: Floats, block: Block, count: int) -> Floats:
+    shares = (1.0 - block.labels, block.labels)
+    return np.stack([np.bincount(bins, block.weights * share, count) for share in shares])
+
+
+def _best_for_each(objective: Objective, classes: Floats) -> float:
+    """Return the loss of the best constant for each group, given its weight in each class."""
+    if objective.loss == "hinge":
+        return 2.0 * float(classes.min(axis=0).sum())
+    met = classes > 0.0
+    totals = np.broadcast_to(classes.sum(axis=0), classes.shape)
+    return float(classes[met] @ np.log(totals[met] / classes[met]))
+
+
+def _auc(ranks: Floats) -> float | None:
+    negatives, positives = ranks
+    if not (negatives.any() and positives.any()):
+        return None
+    beaten = (np.cumsum(negatives) - 0.5 * negatives) / negatives.sum()
+    return float(positives @ beaten / positives.sum())
