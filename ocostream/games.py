@@ -45,8 +45,7 @@ def play_games(rounds: int = 1_000) -> list[Outcome]:
     return [
         Outcome("FTL, linear", "at least", "T/2 − 1", *fooled, t / 2.0 - 1.0),
         Outcome("FTL, quadratic", "at most", "1 + ln T", *curved, 1.0 + np.log(t)),
-        # The regulariser's height, and then at most η/2 a round for the leader's movement.
-        Outcome("FTRL, linear", "at most", "¾√T", *steadied, 0.25 / eta + eta * t / 2.0),
+        Outcome("FTRL, linear", "at most", "¾√T", *steadied, np.full(rounds, 0.75 / eta)),
     ]
 
 
