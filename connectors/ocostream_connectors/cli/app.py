@@ -12,6 +12,7 @@ from ocostream.errors import InputError
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import logs, terminal
 from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli.games import games
 from ocostream_connectors.cli.options import flag, option
 
 USER_FAULT, OTHER_FAULT = 2, 1
@@ -243,3 +244,6 @@ def reset(
     from ocostream_connectors.cli import topics
 
     topics.reset(settings, to, keep_model=keep_model, confirmed=yes)
+
+
+app.command(short_help="Play three textbook games.")(games)

@@ -31,8 +31,8 @@ def run(
 ) -> bool:
     """Run the backtest, and return whether every requirement held."""
     required = [report.Requirement.parse(text) for text in requirements]
-    source = Path(config.need_file().path)
-    files.check_outputs([path for path in (source, config_path, warm_start) if path], outputs)
+    source = config.need_file().path
+    files.check_outputs([source, config_path, warm_start], outputs)
     terminal.explain_compiles()
     history = report.History() if outputs.report else None
     started = time.perf_counter()
@@ -58,7 +58,7 @@ def run(
     if outputs.checkpoint:
         task.save(outputs.checkpoint)
     if outputs.report and history:
-        page = report.render_html(task, history, source=source.name)
+        page = report.render_html(task, history, source=Path(source).name)
         outputs.report.write_text(page, encoding="utf-8")
     show_rejects(rejections, listed=outputs.rejects is not None)
     if as_json:

@@ -33,6 +33,8 @@ def draft(config: Config) -> str:
         name=re.sub(r"[^A-Za-z0-9_-]+", "-", path.name.split(".")[0]).strip("-") or "model",
         kind=kind,
         columns=guess.columns,
+        # Until there is a [labels] section, a label's time would be a feature from the future.
+        ignore=[*guess.columns.ignore, *filter(None, [guess.label_time])],
         label_time=guess.label_time,
         why=guess.why,
         # Absolute, because paths are taken from the config's folder, which is not known yet.

@@ -14,6 +14,7 @@ from ocostream_connectors import files, kafka, report
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import terminal
 from ocostream_connectors.cli.spelling import suggestion
+from ocostream_connectors.files.service import CHECKPOINT
 
 _Facts = dict[str, Any]
 
@@ -30,7 +31,7 @@ def run(source: Path, key: str | None, top: int, *, as_json: bool) -> None:
 
 def _open(source: Path) -> dict[str, Task] | Estimator:
     if source.suffix.lower() != ".toml":
-        stored = saving.read(source / files.CHECKPOINT_NAME if source.is_dir() else source)
+        stored = saving.read(source / CHECKPOINT if source.is_dir() else source)
         return {"0": stored} if isinstance(stored, Task) else stored
     config = configs.load(source)
     if config.kafka:

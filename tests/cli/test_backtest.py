@@ -1,0 +1,112 @@
+import csv
+import math
+import os
+import pty
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.cli.commands import COMMAND, ocostream, refusal, succeeds
+
+CLICKS = ["backtest", "clicks.csv", "--target", "clicked", "--id", "id"]
+
+pytestmark = pytest.mark.usefixtures("clicks")
+
+
+def rows(path):
+    with Path(path).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_summary_scores_the_predictions_that_were_written():
+    summary = succeeds(*CLICKS, "--json", "--predictions", "out.csv").json()
+    events, answers = rows("clicks.csv"), rows("out.csv")
+    assert [answer["id"] for answer in answers] == [event["id"] for event in events]
+    losses = [
+        -math.log(abs((event["clicked"] == "no") - float(answer["probability"])))
+        for event, answer in zip(events, answers, strict=True)
+    ]
+    assert (summary["rows"], summary["rejected"], summary["loss"]) == (600, 0, "logistic")
+    assert summary["mean_loss"] == pytest.approx(sum(losses) / 600)
+    assert summary["mean_loss"] < 0.6 * summary["baselines"]["constant"]
+    regret = summary["regret"]
+    assert regret["estimate"] + regret["comparator_loss"] == pytest.approx(sum(losses))
+
+
+def test_a_config_gives_what_the_options_give(config):
+    by_config = succeeds("backtest", "--config", config, "--json").json()
+    assert by_config["regret"] == succeeds(*CLICKS, "--json").json()["regret"]
+
+
+def test_a_numeric_target_means_regression():
+    result = succeeds("backtest", "clicks.csv", "--target", "price", "--id", "id", "--json")
+    assert result.json()["loss"] == "squared"
+
+
+def test_an_unmet_requirement_exits_1_and_still_writes_the_outputs():
+    succeeds(*CLICKS, "--require", "mean_loss<baselines.constant")
+    result = ocostream(*CLICKS, "--require", "mean_loss<0.01", "--report", "report.html")
+    assert result.status == 1
+    assert "failed: " in result.err
+    assert "<svg" in Path("report.html").read_text()
+
+
+def test_a_saved_model_gives_a_head_start():
+    cold = succeeds(*CLICKS, "--json", "--save", "model.ckpt").json()
+    warm = succeeds(*CLICKS, "--json", "--warm-start", "model.ckpt").json()
+    assert warm["mean_loss"] < cold["mean_loss"]
+
+
+def test_a_bad_row_is_named_and_touches_nothing(clicks):
+    clean = succeeds(*CLICKS, "--json").json()
+    lines = clicks.read_text().splitlines()
+    clicks.write_text("\n".join([*lines[:9], "x,abc,Oslo,yes", "too,short", *lines[9:]]))
+    result = succeeds(*CLICKS, "--json")
+    assert (result.json()["rejected"], result.json()["mean_loss"]) == (2, clean["mean_loss"])
+    assert "line 10, column 'price'" in result.err
+
+
+def test_a_run_fails_when_most_rows_are_rejected():
+    line = refusal("backtest", "clicks.csv", "--target", "city", "--model", "regression")
+    assert "600 of 600 rows" in line
+    assert "'city'" in line
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["backtest", "absent.csv", "--target", "y"], "absent.csv"),
+        (["backtest", "--config", "absent.toml"], "absent.toml"),
+        (["backtest", "clicks.csv"], "--target"),
+        (["backtest", "clicks.csv", "--target", "clickd"], "did you mean 'clicked'"),
+        (["backtest", "clicks.csv", "--target", "city"], "positive"),
+        ([*CLICKS, "--ignore", "prise"], "did you mean 'price'"),
+        ([*CLICKS, "--predictions", "./clicks.csv"], "clicks.csv"),
+        ([*CLICKS, "--save", "clicks.csv"], "clicks.csv"),
+        ([*CLICKS, "--report", "absent/report.html"], "absent"),
+        ([*CLICKS, "--warm-start", "clicks.csv"], "checkpoint"),
+        ([*CLICKS, "--require", "good"], "good"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_harms_no_input(arguments, message, clicks):
+    before = clicks.read_bytes()
+    assert message in refusal(*arguments)
+    assert clicks.read_bytes() == before
+
+
+def test_a_terminal_gets_a_progress_bar_while_a_pipe_gets_the_json_alone(clicks):
+    screen, terminal = pty.openpty()
+    done = subprocess.run(
+        [*COMMAND, "backtest", "-", *CLICKS[2:], "--json"],
+        input=clicks.read_bytes(),
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+        check=True,
+    )
+    os.close(terminal)
+    with os.fdopen(screen, "rb") as shown:
+        assert b"Learning" in shown.read1()
+    assert done.stdout.startswith(b"{")
+    assert done.stdout.endswith(b"}\n")

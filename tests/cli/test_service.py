@@ -1,0 +1,95 @@
+import json
+import signal
+import socket
+from pathlib import Path
+
+import pyarrow.dataset
+import pytest
+
+from tests.cli.commands import Background, refusal, scrape, succeeds
+from tests.kafka.broker import free_port
+
+
+def with_kafka(config, brokers, name, timeout=30):
+    text = config.read_text().replace('"clicks"', f'"{name}"')
+    config.write_text(
+        f'{text}[kafka]\nbrokers = "{brokers}"\nevents = "{name}"\ntimeout = {timeout}\n'
+    )
+
+
+def backtest_weights(config):
+    succeeds("backtest", "--config", config, "--save", "model.ckpt")
+    return succeeds("inspect", "model.ckpt", "--json").json()["weights"]
+
+
+def test_a_file_service_ends_with_the_backtests_model_and_resumes_without_repeats(config):
+    for _ in range(2):
+        succeeds("serve", config, "--until-idle")
+    assert pyarrow.dataset.dataset("scores").count_rows() == 600
+    for source in (config, "state"):
+        facts = succeeds("inspect", source, "--json").json()
+        assert (facts["examples"], facts["weights"]) == (600, backtest_weights(config))
+
+
+def test_stored_state_wins_over_a_warm_start(config):
+    backtest_weights(config)
+    for _ in range(2):
+        succeeds("serve", config, "--until-idle", "--warm-start", "model.ckpt")
+        assert succeeds("inspect", config, "--json").json()["examples"] == 1200
+
+
+def test_a_service_logs_json_serves_metrics_and_stops_cleanly(config):
+    with Background("serve", config) as service:
+        ready = json.loads(service.wait_for('"event":"ready"'))
+        assert json.loads(service.wait_for('"event":"progress"'))["predictions"] == 600
+        assert scrape(ready["metrics"])["ocostream_examples_total"] == 600
+        assert "another process" in refusal("serve", config)
+        assert service.stop() == 0
+    assert [json.loads(line)["event"] for line in service.lines][-1] == "stopped"
+
+
+@pytest.mark.parametrize("command", [["demo"], ["serve", "job.toml"]])
+def test_a_taken_port_gets_one_line(command, config):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert str(port) in refusal(*command, "--listen", f"127.0.0.1:{port}")
+
+
+@pytest.mark.parametrize(
+    "command", [["serve", "job.toml"], ["produce", "job.toml", "clicks.csv"], ["check", "job.toml"]]
+)
+def test_an_unreachable_broker_gets_one_line(command, config):
+    address = f"127.0.0.1:{free_port()}"
+    with_kafka(config, address, "nowhere", timeout=1)
+    assert address in refusal(*command)
+
+
+def test_a_job_from_produce_to_reset(config, broker):
+    with_kafka(config, broker.address, "cli-clicks")
+    assert "600 events" in succeeds("produce", config, "clicks.csv").out
+    assert "600 rows tried, 0 rejected" in succeeds("check", config).out.split("kafka")[1]
+    succeeds("serve", config, "--until-idle")
+    assert succeeds("inspect", config, "--json").json()["weights"] == backtest_weights(config)
+
+    misspelt = Path("misspelt.toml")
+    text = config.read_text().replace('name = "cli-clicks"', 'name = "other"')
+    misspelt.write_text(text.replace('"clicked"', '"clickd"').replace("clicks.csv", "absent.csv"))
+    assert "did you mean 'clicked'" in refusal("check", misspelt)
+
+    assert "--yes" in refusal("reset", config)
+    assert succeeds("inspect", config, "--json").json()["examples"] == 600
+    succeeds("reset", config, "--yes")
+    assert "no stored state" in refusal("inspect", config)
+
+
+def test_the_demo_scores_as_it_goes_and_keeps_serving():
+    with Background("demo", "--listen", "127.0.0.1:0", "--rate", "0") as demo:
+        url = demo.wait_for("/metrics").split()[-1]
+        _, loss, constant, *_ = demo.wait_for("45,000").split()
+        assert float(loss) < float(constant) / 5
+        demo.wait_for("Still serving")
+        metrics = scrape(url)
+        assert metrics["ocostream_examples_total"] == 49_097
+        assert metrics["ocostream_running_loss"] == pytest.approx(float(loss), rel=0.2)
+        assert "ocostream_regret_estimate" in metrics
+        assert demo.stop(signal.SIGINT) == 0
