@@ -45,8 +45,9 @@ class Columnar:
         total = sum(pq.read_metadata(file).num_rows for file in files)
         for file in files:
             folders = file.parent.relative_to(path).parts
-            pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
-            yield from self._parquet(file, {name: value for name, value in pairs}, total)
+            pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+            partition = {unquote(name): unquote(value) for name, value in pairs}
+            yield from self._parquet(file, partition, total)
 
     def parquet(self, source: Input, cleanup: ExitStack) -> Iterator[Block]:
         return self._parquet(_seekable(source, cleanup), {}, None)

@@ -1,0 +1,84 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ocostream.errors import InputError
+from ocostream.stream import Columns
+from ocostream_connectors.files import FileSettings, Reader, column_notes, guess_kind, guess_roles
+from tests.files.samples import save, trips
+
+
+def ask(question, path, **roles):
+    with Reader(FileSettings(str(path)), Columns("y", **roles)) as reader:
+        return question(reader)
+
+
+def targets(*values):
+    return "a,y\n" + "".join(f"1,{value}\n" for value in values)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["yes", " No", "TRUE", "1", "−1"], "logistic"),
+        (["0"] * 5, "logistic"),
+        (["yes", "no", "maybe"] + ["no"] * 30, "logistic"),
+        (["0", "1", "0", "1", "abc"], "logistic"),
+        (["no", "no", "no", "unsure"], None),
+        (["0", "1", "2"], "regression"),
+        (["1.5", "2.5", "n/a", "abc", "7"], "regression"),
+        (["spam", "ham"], None),
+        (["1", "2"], None),
+    ],
+)
+def test_the_kind_follows_the_target_or_asks_for_positive(file, values, kind):
+    path = file(targets(*values))
+    if kind:
+        assert ask(guess_kind, path) == kind
+    else:
+        with pytest.raises(InputError, match="`positive = "):
+            ask(guess_kind, path)
+        assert ask(guess_kind, path, positive=values[0]) == "logistic"
+
+
+def test_many_classes_are_refused(file):
+    with pytest.raises(InputError, match="numbers or two classes, not 'a', 'b', 'c'"):
+        ask(guess_kind, file(targets(*"abc")))
+
+
+@pytest.fixture(params=[".csv", ".jsonl", ".parquet"])
+def export(request, tmp_path):
+    table, rng = trips(), np.random.default_rng(1)
+    late = table["y"].to_numpy()
+    extra = {
+        "delay": np.where(late, 15, -30) + 20 * rng.random(len(late)),
+        "status": np.where(late, "late", "on time"),
+        "refund": pa.array(rng.random(len(late)), mask=~late),
+        "store_id": rng.integers(100, 120, len(late)),
+    }
+    table = pa.table(dict(zip(table.schema.names, table.columns, strict=True)) | extra)
+    return save(table, tmp_path / f"export{request.param}")
+
+
+def test_roles_are_guessed(export):
+    guess = ask(guess_roles, export)
+    assert guess.columns == Columns(
+        "y", id="id", time="left", ignore=("delay", "status", "refund"), categorical=("store_id",)
+    )
+    assert guess.label_time == "arrived"
+    assert guess.why.keys() == {"id", "left", "arrived", "delay", "status", "refund", "store_id"}
+
+
+def test_ids_and_leaks_are_mentioned_once_until_they_have_a_role(export):
+    notes = ask(column_notes, export)
+    assert [note.split("'")[1] for note in notes] == ["id", "delay", "status", "refund"]
+    assert not ask(column_notes, export, id="id", ignore=("delay", "status", "refund"))
+
+
+def test_a_copy_of_a_numeric_target_is_a_leak_and_a_good_feature_is_not(tmp_path):
+    y, noise = np.random.default_rng(2).normal(size=(2, 200))
+    text = [str(k % 7) for k in range(200)]
+    table = pa.table({"y": y, "cents": 100 * y, "forecast": y + 0.1 * noise, "size": text})
+    leak, stored = ask(column_notes, save(table, tmp_path / "data.parquet"))
+    assert "'cents' gives the target away" in leak
+    assert "'size' is stored as text" in stored
