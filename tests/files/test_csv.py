@@ -111,7 +111,9 @@ def test_a_stray_cell_costs_at_most_its_own_row(file, small_blocks, row):
     assert contents.faults == [(row + 2, "a", "wrong_type")]
 
 
-@pytest.mark.parametrize("cell", ["1e3", "+4", ".5", "5.", "inf", " 2 ", "0x10", "1_0", "None", "1e"])
+@pytest.mark.parametrize(
+    "cell", ["1e3", "+4", ".5", "5.", "inf", " 2 ", "0x10", "1_0", "None", "1e"]
+)
 def test_a_cell_means_the_same_in_the_first_block_and_later(file, small_blocks, cell):
     contents = read(file(f"a,y\n{cell},0\n" + "1,1\n" * 2000 + f"{cell},0\n"))
     odd = [row["a"] for row in contents.rows if row["y"] == 0]

@@ -66,7 +66,11 @@ def test_progress_rises_to_one(tmp_path, small_blocks, suffix):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_damage_gives_rows_or_a_message_and_never_a_traceback(tmp_path, file, suffix):
-    sound, rng, refused = save(trips(40), tmp_path / f"sound{suffix}").read_bytes(), random.Random(1), 0
+    sound, rng, refused = (
+        save(trips(40), tmp_path / f"sound{suffix}").read_bytes(),
+        random.Random(1),
+        0,
+    )
     for _ in range(60):
         data = bytearray(sound)
         for _ in range(3):

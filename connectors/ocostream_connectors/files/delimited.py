@@ -58,7 +58,7 @@ class Delimited:
         unfinished = ""
         while True:
             first = self._text.next_line - unfinished.count("\n")
-            fresh = self._text.read(size)
+            fresh = self._text.read(max(size, len(unfinished)))
             if not (text := unfinished + fresh):
                 return
             block, unfinished = self._line_by_line(text, first), ""
