@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from ocostream import recipes
     from ocostream.checkpoint import load, save
     from ocostream.estimators import (
+        BlendClassifier,
+        BlendRegressor,
         ExpertAggregator,
         HingeClassifier,
         ParameterFreeClassifier,
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from ocostream.meter import RegretMeter
 
 __all__ = [
+    "BlendClassifier",
+    "BlendRegressor",
     "ExpertAggregator",
     "HingeClassifier",
     "ParameterFreeClassifier",

@@ -3,6 +3,7 @@
 from ocostream.core.state import State
 from ocostream.estimators.base import Estimator
 from ocostream.estimators.classifiers import HingeClassifier, ParameterFreeClassifier
+from ocostream.estimators.ensembles import BlendClassifier, BlendRegressor
 from ocostream.estimators.fleet import Fleet
 from ocostream.estimators.regressors import ExpertAggregator, ParameterFreeRegressor
 from ocostream.estimators.steps import LEARN, PREDICT, Steps
@@ -10,6 +11,8 @@ from ocostream.estimators.steps import LEARN, PREDICT, Steps
 __all__ = [
     "LEARN",
     "PREDICT",
+    "BlendClassifier",
+    "BlendRegressor",
     "Estimator",
     "ExpertAggregator",
     "Fleet",

@@ -1,0 +1,174 @@
+"""Blend any river models, by treating each as an expert."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from river import base
+
+from ocostream.estimators.explanation import explain
+from ocostream.estimators.regressors import ExpertAggregator
+from ocostream.estimators.targets import as_quantity, as_weight
+from ocostream.features.dicts import Features
+from ocostream.recipes.base import Recipe
+
+
+class _Blend(base.Ensemble[Any]):
+    def __init__(self, models: Iterable[Any], aggregator: ExpertAggregator) -> None:
+        super().__init__(iter(models))
+        self._aggregator = aggregator
+
+    @property
+    def weights(self) -> list[float]:
+        """Each model's share of the blend, in the order of `models`."""
+        shares = self._aggregator.weights
+        return [shares.get(k, 0.0 if shares else 1 / len(self)) for k in range(len(self))]
+
+    def debug_one(self, x: Features, decimals: int = 5) -> str:
+        """Return a table of each model's prediction for `x`, with its share of the blend."""
+        shares = zip(self, self.weights, strict=True)
+        lines = [(model, model.predict_one(x), share) for model, share in shares]
+        return explain(("Model", "Prediction", "Weight"), lines, decimals)
+
+    def _teach(self, x: Features, y: Any, w: float) -> None:
+        for model in self:
+            model.learn_one(x, y, **({"w": w} if w != 1.0 and _takes_weight(model) else {}))
+
+
+class BlendRegressor(_Blend, base.Regressor):
+    """A convex mix of river regressors that competes with the best such mix in hindsight.
+
+    A model whose prediction is not finite is left out of that row.
+
+    Parameters
+    ----------
+    models
+        Two or more regressors or pipelines. Each learns every row, as it would alone.
+    loss
+        What the mix minimises: "squared", "absolute" or "quantile".
+    quantile
+        The level that the quantile loss aims at.
+    learner
+        A recipe on the simplex, in place of the default of `ExpertAggregator`.
+
+    Examples
+    --------
+    >>> from river import dummy, stats
+    >>> from ocostream import ParameterFreeRegressor
+    >>> model = BlendRegressor([dummy.StatisticRegressor(stats.Mean()), ParameterFreeRegressor()])
+    >>> for hour in range(200):
+    ...     model.learn_one({"hour": hour % 24}, 3 * (hour % 24))
+    >>> [round(share, 1) for share in model.weights]
+    [0.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        models: Iterable[base.Regressor],
+        loss: Literal["squared", "absolute", "quantile"] = "squared",
+        quantile: float = 0.5,
+        learner: Recipe | None = None,
+    ) -> None:
+        super().__init__(models, ExpertAggregator(loss, quantile, learner))
+        self.loss = loss
+        self.quantile = quantile
+        self.learner = learner
+
+    def predict_one(self, x: Features) -> float:
+        """Return the blend of the models' predictions."""
+        return self._aggregator.predict_one(self._forecasts(x))
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Judge the models on this row, and then let each learn it."""
+        as_quantity(y)
+        if as_weight(w):
+            self._aggregator.learn_one(self._forecasts(x), y, w)
+            self._teach(x, y, w)
+
+    def _forecasts(self, x: Features) -> dict[int, Any]:
+        return {k: model.predict_one(x) for k, model in enumerate(self)}
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import linear_model, preprocessing
+
+        models = (linear_model.LinearRegression(), linear_model.PARegressor())
+        yield {"models": [preprocessing.StandardScaler() | model for model in models]}
+
+
+class BlendClassifier(_Blend, base.Classifier):
+    """A convex mix of river classifiers' probabilities, chosen under the log loss.
+
+    It takes as many classes as its models do. A model with no probabilities counts as sure of its
+    class, and one with no prediction is left out of that row.
+
+    Parameters
+    ----------
+    models
+        Two or more classifiers or pipelines. Each learns every row, as it would alone.
+    learner
+        A recipe on the simplex, in place of the default of `ExpertAggregator`.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics, tree
+    >>> from ocostream import ParameterFreeClassifier
+    >>> model = BlendClassifier([tree.HoeffdingTreeClassifier(), ParameterFreeClassifier()])
+    >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy()).get() > 0.89
+    True
+    """
+
+    def __init__(self, models: Iterable[base.Classifier], learner: Recipe | None = None) -> None:
+        super().__init__(models, ExpertAggregator("log", learner=learner))
+        self.learner = learner
+
+    @property
+    def _multiclass(self) -> bool:
+        return all(model._multiclass for model in self)
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """Return the blend of the models' probabilities."""
+        beliefs = self._beliefs(x)
+        classes = dict.fromkeys(label for belief in beliefs.values() for label in belief)
+        return {label: self._aggregator.predict_one(_given(beliefs, label)) for label in classes}
+
+    def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
+        """Judge the models by the probability they gave to `y`, and then let each learn it."""
+        if y is None or y != y:
+            raise ValueError(f"a class label cannot be {y!r}")
+        if as_weight(w):
+            forecasts = _given(self._beliefs(x), y)
+            self._teach(x, y, w)  # first, since a model may refuse the label
+            self._aggregator.learn_one(forecasts, 1.0, w)
+
+    def _beliefs(self, x: Features) -> dict[int, dict[Any, float]]:
+        beliefs = {k: _belief(model, x) for k, model in enumerate(self)}
+        return {k: belief for k, belief in beliefs.items() if belief}
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import linear_model, naive_bayes
+
+        yield {"models": [linear_model.LogisticRegression(), naive_bayes.GaussianNB()]}
+
+
+def _belief(model: base.Classifier, x: Any) -> dict[Any, float]:
+    try:
+        belief = model.predict_proba_one(x)
+    except NotImplementedError:
+        label = model.predict_one(x)
+        return {} if label is None else {label: 1.0}
+    total = sum(belief.values())
+    return {label: p / total for label, p in belief.items()} if 0 < total < math.inf else {}
+
+
+def _given(beliefs: dict[int, dict[Any, float]], label: Any) -> dict[int, float]:
+    return {k: belief.get(label, 0.0) for k, belief in beliefs.items()}
+
+
+def _takes_weight(model: Any) -> bool:
+    last = model[-1] if hasattr(model, "steps") else model
+    return "w" in inspect.signature(last.learn_one).parameters
