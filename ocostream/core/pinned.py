@@ -6,6 +6,7 @@ than learning a row. Here each value is unpacked once, into memory that kernels 
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Hashable
 from typing import Any, Generic, TypeVar
@@ -25,7 +26,7 @@ class Pinned(Container, Generic[Item]):
 
     def __init__(self, first: Item) -> None:
         self.sample = first
-        self.shape = shape_of(first)
+        self.shape = _shape_number(first)
         self.address = 0
         self._items: list[Item] = []
         self._memory = np.empty(0, np.uint8)
@@ -39,7 +40,7 @@ class Pinned(Container, Generic[Item]):
         return self._items[index]
 
     def __setitem__(self, index: int, item: Item) -> None:
-        if shape_of(item) != self.shape:
+        if _shape_number(item) != self.shape:
             raise TypeError("pinned values must all be of one type")
         self._items[index] = self.sample = item
         if self._width:
@@ -58,6 +59,15 @@ class Pinned(Container, Generic[Item]):
 
     def __reduce__(self) -> Any:
         raise TypeError("addresses mean nothing in a copy: copy the items instead")
+
+
+_shapes: dict[Hashable, int] = {}
+_numbers = itertools.count()
+
+
+def _shape_number(item: object) -> int:
+    """Number each shape, since the shape itself would take more memory than a small model."""
+    return _shapes.setdefault(shape_of(item), next(_numbers))
 
 
 @kernel

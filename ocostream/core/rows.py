@@ -31,6 +31,12 @@ class Row(NamedTuple):
     def first(self, count: int) -> Row:
         return Row(self.slots[:count], self.values[:count])
 
+    def largest(self) -> float:
+        largest = 0.0
+        for k in range(len(self.values)):
+            largest = max(largest, abs(self.values[k]))
+        return largest
+
     def squared_norm(self) -> float:
         total = 0.0
         for k in range(len(self.values)):

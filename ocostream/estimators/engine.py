@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -36,7 +37,7 @@ class Engine:
         self.lock = threading.RLock()
         self.models = Pinned(self._fresh(_FIRST_SIZE))
         self.models.clear()
-        self._loop: Any = None
+        self._loop: Any = None  # a weak reference, or river would count shared code as our memory
         for state in states:
             self.add(state)
 
@@ -53,7 +54,7 @@ class Engine:
     def run(self, works: Pinned[Work], start: int, stop: int) -> int:
         """Run these steps of the work. Return how many features the models gained."""
         with self.lock:
-            loop = self._loop or self._bind(works)
+            loop = (self._loop or self._bind(works))()
             start, gained = loop(self.models, works, start, stop)
             while start < stop:
                 self._grow(works[0], start)
@@ -65,7 +66,7 @@ class Engine:
         return Engine, (self.blueprint, [self.state(i) for i in range(len(self.models))])
 
     def _bind(self, works: Pinned[Work]) -> Any:
-        self._loop = run_steps.bind(self.models, works, 0, 0)
+        self._loop = weakref.ref(run_steps.bind(self.models, works, 0, 0))
         return self._loop
 
     def _fresh(self, size: int) -> Model:

@@ -36,7 +36,7 @@ class ExpertModel(NamedTuple):
         mix = self.mixer.dot(x)
         if action & PREDICT:
             fallback = their_sum / strangers if strangers else totals.last_label
-            served[PREDICTION] = served[MARGIN] = mix if x.size() else fallback
+            served[PREDICTION] = served[MARGIN] = self.hedged(x, mix) if x.size() else fallback
         if not action & LEARN:
             return
 
@@ -48,6 +48,18 @@ class ExpertModel(NamedTuple):
             self.mixer.update(x, Loss(self.kind, label, weight, self.quantile).at(mix))
         totals.examples += 1.0
         totals.last_label = label
+
+    def hedged(self, x: Row, mix: float) -> float:
+        """Under the log loss, keep a share of 1/t for the plain mean, at a cost of ln T in all.
+
+        A mix may rest on one expert, and if that one says 0 or 1 and is wrong the loss is infinite.
+        """
+        if self.kind != LOG:
+            return mix
+        mean = 0.0
+        for k in range(x.size()):
+            mean += x.values[k] / x.size()
+        return float(mix + (mean - mix) / (self.totals[0].examples + 1.0))
 
     def row(self, raw: RawRow) -> tuple[Row, int, float]:
         """Return the known experts' forecasts, and the count and sum of the others'."""
@@ -85,11 +97,11 @@ class ExpertModel(NamedTuple):
 
 
 @kernel
-def read_shares(mixer: Learner, everyone: Row, shares: Floats) -> None:
+def read_shares(model: ExpertModel, everyone: Row, shares: Floats) -> None:
     """Write each expert's share of the mix, were all present. `everyone` lists them with zeros."""
     for k in range(everyone.size()):
         everyone.values[k] = 1.0
-        shares[k] = mixer.dot(everyone)
+        shares[k] = model.hedged(everyone, model.mixer.dot(everyone))
         everyone.values[k] = 0.0
 
 

@@ -51,7 +51,7 @@ class LinearEstimator(Estimator):
         model = self._model
         with self._engine.lock:
             point, raw = slot_weights(model), self._lay(x, 0.0, 1.0).rows().row(0)
-            lines = [("Intercept", 1.0, point[INTERCEPT] + model.totals[0].origin)]
+            lines = [("Intercept", 1.0, point[INTERCEPT] + model.offset())]
             for k, column in enumerate(in_order(x)):
                 scaled = model.scaler.row(RawRow(raw.keys[k : k + 1], raw.values[k : k + 1]))
                 own = scaled.slots != INTERCEPT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,9 +10,17 @@ import numpy as np
 
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.jit import compiled
-from ocostream.core.losses import HINGE, KINDS, LOGISTIC, Loss, Objective, sigmoid
+from ocostream.core.losses import HINGE, KINDS, LOGISTIC, SQUARED, Loss, Objective, sigmoid
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
+from ocostream.estimators.corrections import (
+    Calibration,
+    Coverage,
+    LabelGuard,
+    calibration,
+    coverage,
+    label_guard,
+)
 from ocostream.estimators.steps import LEARN, MARGIN, MEMBERS, PREDICT, PREDICTION
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, most_slots, scaler
@@ -24,43 +33,6 @@ _CLIP_FOR_CLASSES, _CLIP_FOR_QUANTITIES = 6.0, 50.0
 
 
 @compiled
-class LabelGuard(NamedTuple):
-    """Moves a label that is far off the prediction closer, unless the one before was as far off.
-
-    So a lone outlier does little harm, while a lasting change is learnt from its second row.
-    """
-
-    errors: Records
-
-    def tame(self, label: float, margin: float) -> float:
-        errors, error = self.errors[0], abs(label - margin)
-        limit = 3.0 * max(errors.peak, errors.latest)
-        tamed = min(error, limit) if limit > 0.0 else error
-        errors.peak, errors.latest = max(0.999 * errors.peak, tamed), error
-        return label if tamed == error else margin + (label - margin) * (tamed / error)
-
-
-@compiled
-class Calibration(NamedTuple):
-    """Turns a hinge margin m into the probability sigmoid(a m), with an `a` for each sign of m.
-
-    With no offset, the likelier class is always the one on the margin's side.
-    """
-
-    sides: Records
-
-    def probability(self, margin: float) -> float:
-        return sigmoid(self.sides[int(margin > 0.0)].steepness * margin)
-
-    def learn(self, margin: float, label: float, weight: float) -> None:
-        side, p = self.sides[int(margin > 0.0)], self.probability(margin)
-        side.variance /= 1.0 + side.variance * weight * p * (1.0 - p) * margin * margin
-        step = min(max(side.variance * weight * (p - label) * margin, -1.0), 1.0)
-        side.steepness = max(side.steepness - step, 0.01)
-        side.variance += 1e-4
-
-
-@compiled
 class LinearModel(NamedTuple):
     kind: int
     quantile: float
@@ -68,6 +40,7 @@ class LinearModel(NamedTuple):
     learner: Learner
     guard: LabelGuard
     calibration: Calibration
+    coverage: Coverage
     totals: Records
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
 
@@ -76,7 +49,7 @@ class LinearModel(NamedTuple):
         x = self.scaler.row(raw)
         margin = self.learner.dot(x)
         if action & PREDICT:
-            served[MARGIN] = margin + totals.origin
+            served[MARGIN] = margin + self.offset()
             served[PREDICTION] = self.link(served[MARGIN])
             for k in range(min(len(members), len(served) - MEMBERS)):
                 served[MEMBERS + k] = members[k]
@@ -93,15 +66,31 @@ class LinearModel(NamedTuple):
         relative_weight = weight * (totals.examples + 1.0) / (totals.weight + 1.0)
         loss = Loss(self.kind, label, relative_weight, self.quantile)
         if loss.has_units() and self.scaler.standardize:
-            if totals.examples == 0.0 and self.scaler.fit_intercept:
-                totals.origin = label
-            label = self.guard.tame(label - totals.origin, margin)
-            loss = Loss(self.kind, label, relative_weight, self.quantile)
+            loss = self.tamed(loss, margin, served[MARGIN], x.largest())
         elif self.kind == HINGE:
             self.calibration.learn(served[MARGIN], label, relative_weight)
         self.learner.update(x, loss.at(margin))
         totals.examples += 1.0
         totals.weight += weight
+
+    def tamed(self, loss: Loss, margin: float, served: float, largest_value: float) -> Loss:
+        """Return the loss on a quantity, measured from the first label and with outliers held."""
+        totals = self.totals[0]
+        if totals.examples == 0.0 and self.scaler.fit_intercept:
+            totals.origin = served = loss.label
+        label = self.guard.tame(loss.label - totals.origin, margin)
+        if self.kind != SQUARED and self.scaler.fit_intercept:
+            size = abs(label - margin)  # unlike the served error, this is safe from outliers
+            self.coverage.learn(
+                self.quantile, math.copysign(size, loss.label - served), loss.weight
+            )
+        # A far-out feature is followed in predicting, but pulls no harder than a usual one.
+        pull = _CLIP_FOR_CLASSES / max(largest_value, _CLIP_FOR_CLASSES)
+        return Loss(self.kind, label, loss.weight * pull, self.quantile)
+
+    def offset(self) -> float:
+        """Return what is added to the learner's margin."""
+        return float(self.totals[0].origin + self.coverage.offset())
 
     def link(self, margin: float) -> float:
         if self.kind == HINGE:
@@ -142,8 +131,9 @@ class LinearBlueprint:
             float(objective.quantile),
             scaler(size, self.max_features, objective.standardize, objective.fit_intercept, clip),
             learner,
-            LabelGuard(records(1, peak=0.0, latest=0.0)),
-            Calibration(records(2, steepness=1.5, variance=1.0)),
+            label_guard(),
+            calibration(),
+            coverage(),
             records(1, examples=0.0, weight=0.0, origin=0.0),
             learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0),
         )

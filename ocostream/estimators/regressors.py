@@ -139,7 +139,7 @@ class ExpertAggregator(_Regressor):
         with self._engine.lock:
             model, keys = cast(ExpertModel, self._engine.models[0]), self._keys()
             shares = np.zeros(len(keys))
-            read_shares(model.mixer, dense_row(shares), shares)
+            read_shares(model, dense_row(shares), shares)
             return dict(zip(self._lexicon.names(keys), shares.tolist(), strict=True))
 
     def debug_one(self, x: Features, decimals: int = 5) -> str:

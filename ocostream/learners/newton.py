@@ -50,9 +50,12 @@ class StepRule(NamedTuple):
             curvature = loss.weight * steepness * steepness * p * (1.0 - p)
             totals.trust = max(totals.trust + share * (factor - totals.trust), 1e-100)
         elif loss.kind == ABSOLUTE or loss.kind == QUANTILE:
-            totals.error += share * (abs(feedback.margin - loss.label) - totals.error)
-            slope *= _INVERSE_DENSITY * totals.error * (1.0 if loss.kind == ABSOLUTE else 2.0)
+            error = abs(feedback.margin - loss.label)
+            totals.error = max(totals.error + share * (error - totals.error), error / 8.0)
             curvature = 2.0 * loss.weight
+            # Steps longer than the mean error would raise it, and so feed on themselves.
+            reach = min(_INVERSE_DENSITY, 1.0 + 1.0 / (curvature * spread + 1e-300))
+            slope *= reach * totals.error * (1.0 if loss.kind == ABSOLUTE else 2.0)
         damping = 1.0 / (1.0 + curvature * spread)
         return slope * damping, curvature * damping
 

@@ -148,9 +148,14 @@ def regressor_portfolio() -> Blend:
 
 def expert_portfolio() -> Blend:
     """Return the default learner of the expert aggregator: ML-Poly at three time scales."""
-    units = [
-        MLPoly(discount, linearised, floored=discount < 1.0, guarded=True)
-        for discount in (1.0, 0.99, 0.9)
-        for linearised in (True, False)
-    ]
-    return Blend(*units, mixer=MLPoly(guarded=True))
+    return Blend(
+        MLPoly(),  # as published: the best fixed mix
+        MLPoly(linearised=False),  # the best expert
+        MLPoly(guarded=True),  # the best mix, after an outlier
+        *(
+            MLPoly(discount, linearised, floored=True, guarded=True)  # the best of late
+            for discount in (0.99, 0.9)
+            for linearised in (True, False)
+        ),
+        mixer=MLPoly(guarded=True),
+    )

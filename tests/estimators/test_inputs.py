@@ -1,0 +1,148 @@
+"""Every container and type of value, and the refusal of bad ones."""
+
+import datetime as dt
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+from ocostream import (
+    ExpertAggregator,
+    HingeClassifier,
+    ParameterFreeClassifier,
+    ParameterFreeRegressor,
+)
+from ocostream.recipes import KT
+from tests.estimators.streams import ESTIMATORS, loop, matrix_stream, messy_stream, name
+
+FRAMES = {
+    "pandas": pd.DataFrame,
+    "pandas with categories": lambda rows: pd.DataFrame(rows).astype({"city": "category"}),
+    "pandas with NA": lambda rows: pd.DataFrame(rows).convert_dtypes(),
+    "polars": lambda rows: pl.DataFrame(rows, infer_schema_length=None),
+    "table": pa.Table.from_pylist,
+    "chunks": lambda rows: pa.Table.from_batches(pa.Table.from_pylist(rows).to_batches(17)),
+    "slice": lambda rows: pa.RecordBatch.from_pylist(rows[:5] + rows).slice(5),
+}
+
+
+def read_only(X):
+    X = X.copy()
+    X.flags.writeable = False
+    return X
+
+
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+def test_each_kind_of_frame_equals_dicts(frame):
+    rows, labels = messy_stream(HingeClassifier(), 200)
+    batched, looped = HingeClassifier(), HingeClassifier()
+    given = batched.predict_learn_many(frame(rows), labels)
+    assert given.tolist() == loop(looped, rows, labels).tolist()
+    assert batched.weights == looped.weights
+    answers = [bool(a) for a in np.asarray(batched.predict_many(frame(rows)))]
+    assert answers == [looped.predict_one(x) for x in rows]
+    positive = np.asarray(batched.predict_proba_many(frame(rows)))[:, 1]
+    assert positive.tolist() == [looped.predict_proba_one(x)[True] for x in rows]
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [np.array, np.asfortranarray, read_only, np.float32, scipy.sparse.csr_array, pd.DataFrame],
+)
+def test_each_kind_of_matrix_equals_dicts(matrix):
+    X, y = matrix_stream(ParameterFreeRegressor(), 200)
+    X = X.astype(np.float32).astype(float)
+    expected = loop(ParameterFreeRegressor(), [dict(enumerate(x)) for x in X], y)
+    assert ParameterFreeRegressor().predict_learn_many(matrix(X), y).tolist() == expected.tolist()
+
+
+def test_what_a_sparse_matrix_does_not_store_is_absent():
+    X = scipy.sparse.random_array((400, 5_000), density=0.004, format="csr", rng=0)
+    y = X @ np.arange(5_000) > 25_000
+    rows = [dict(zip(x.indices.tolist(), x.data, strict=True)) for x in scipy.sparse.csr_matrix(X)]
+    expected = loop(ParameterFreeClassifier(), rows, y)
+    assert ParameterFreeClassifier().predict_learn_many(X, y).tolist() == expected.tolist()
+
+
+def test_a_pandas_index_comes_back():
+    X = pd.DataFrame({"a": [1.0, 2.0]}, index=["first", "second"])
+    assert list(ParameterFreeRegressor().predict_many(X).index) == ["first", "second"]
+    assert list(HingeClassifier().predict_proba_many(X).columns) == [False, True]
+
+
+@pytest.mark.parametrize(
+    "value_of, units",
+    [
+        (lambda n: dt.datetime(2024, 1, 1) + dt.timedelta(seconds=n), 1),
+        (lambda n: dt.date(2024, 1, 1) + dt.timedelta(days=n), 86_400),
+        (lambda n: dt.timedelta(minutes=n), 60),
+        (lambda n: dt.time(0, n), 60),
+        (lambda n: Decimal(n) / 10, 0.1),
+    ],
+)
+def test_times_count_in_seconds_and_decimals_as_numbers(value_of, units):
+    labels = [7 * t % 50 for t in range(500)]
+    rows = [{"x": value_of(n)} for n in labels]
+    batched, looped = ParameterFreeRegressor(), ParameterFreeRegressor()
+    batched.learn_many(pa.Table.from_pylist(rows), labels)
+    loop(looped, rows, labels)
+    assert batched.weights == looped.weights == {"x": pytest.approx(1 / units, rel=0.01)}
+
+
+def test_a_column_may_hold_numbers_and_text():
+    model = ParameterFreeRegressor()
+    model.learn_many(pd.DataFrame({"size": [1, 2, "huge"] * 200}), [1, 2, 9] * 200)
+    assert model.predict_one({"size": "huge"}) == pytest.approx(9, abs=0.1)
+    assert model.predict_one({"size": 2}) == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS, ids=name)
+@pytest.mark.parametrize(
+    "x, y, w, cause",
+    [
+        ({"new": 1.0}, np.nan, 1, "nan"),
+        ({"new": 1.0}, np.inf, 1, "inf"),
+        ({"new": 1.0}, None, 1, "None"),
+        ({"new": 1.0}, "yes", 1, "yes"),
+        ({"new": 1.0}, 1, -1, "negative"),
+        ({"new": 1.0}, 1, np.nan, "weight"),
+        ({"new": [1, 2]}, 1, 1, "'new' holds a list"),
+    ],
+)
+def test_a_bad_row_is_refused_and_changes_nothing(kind, x, y, w, cause):
+    model = kind.clone()
+    loop(model, *messy_stream(kind, 20))
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match=cause):
+        model.learn_one(x, y, w)
+    with pytest.raises(ValueError):
+        model.learn_many([{"a": 1.0}, x], [1, y], [1, w])
+    assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize(
+    "attempt, cause",
+    [
+        (lambda: HingeClassifier().learn_one({}, 2), "True or False"),
+        (lambda: HingeClassifier().learn_many(np.ones((3, 2)), [1, 0]), "3 rows"),
+        (lambda: HingeClassifier().learn_many(np.ones(3), [1, 0, 1]), "rows and columns"),
+        (lambda: HingeClassifier().predict_many("a,b"), "give a frame"),
+        (lambda: HingeClassifier(radius=0), "radius"),
+        (lambda: HingeClassifier(learner="KT"), "recipe"),
+        (lambda: HingeClassifier(max_features=0), "max_features"),
+        (lambda: ParameterFreeRegressor("huber"), "squared, absolute, quantile"),
+        (lambda: ParameterFreeRegressor("quantile", 90), "between 0 and 1"),
+        (lambda: ParameterFreeRegressor(quantile=0.9), "no effect"),
+        (lambda: ExpertAggregator(learner=KT()), "simplex"),
+        (lambda: ExpertAggregator().predict_one({"a": "high"}), "'a' gave text"),
+        (lambda: ExpertAggregator("log").learn_one({"a": 1.5}, 1), "no probability"),
+    ],
+)
+def test_a_mistake_names_its_cause(attempt, cause):
+    with pytest.raises(ValueError, match=cause):
+        attempt()
