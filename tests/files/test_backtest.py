@@ -78,7 +78,7 @@ def test_rejects_are_written_in_line_order(file, tmp_path):
 
 def test_a_run_that_rejects_most_rows_fails_and_keeps_the_last_predictions(file, tmp_path):
     path, output = file("id,y\n1,1\n2\n3,spam\n4,ham\n"), file("earlier", "out.csv")
-    with pytest.raises(InputError, match="3 of 4 rows .* 2 of them like line 4, column 'y'"):
+    with pytest.raises(InputError, match=r"3 of 4 rows .* 2 of them like line 4, column 'y'"):
         run(path, predictions=output, rejects=tmp_path / "rejects.csv")
     assert output.read_text() == "earlier"
     assert sorted(p.name for p in tmp_path.iterdir()) == ["data.csv", "out.csv", "rejects.csv"]
@@ -86,7 +86,7 @@ def test_a_run_that_rejects_most_rows_fails_and_keeps_the_last_predictions(file,
 
 def test_unreadable_label_times_fail_the_run(file):
     path = file("id,left,arrived,y\n" + "".join(f"{k},{k},soon,1\n" for k in range(4)))
-    with pytest.raises(InputError, match="4 of 4 rows .* column 'arrived'"):
+    with pytest.raises(InputError, match=r"4 of 4 rows .* column 'arrived'"):
         run(path, LATE)
 
 
