@@ -51,8 +51,8 @@ def clicks(count, users=12, seed=0):
     )
 
 
-def messages(job, table):
-    return list(replay_labels(map(Batch, table.to_batches(8192)), job))
+def messages(job, table, rows=8192):
+    return list(replay_labels(map(Batch, table.to_batches(rows)), job))
 
 
 def backtest(job, batches):

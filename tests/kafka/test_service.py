@@ -43,7 +43,7 @@ def test_shuttle_is_served_as_in_the_backtest_and_shows_in_metrics(rig_for, clie
         loss, regret = scrape("running_loss"), scrape("regret_estimate")
     rig.assert_equals_backtest(batches)
     reading = backtest(rig.job, batches)[0].status().reading
-    assert loss == pytest.approx(reading.running_loss)
+    assert loss == pytest.approx(reading.running.loss)
     assert regret == pytest.approx(reading.regret.estimate)
 
 
@@ -59,8 +59,7 @@ def test_shuttle_is_served_as_in_the_backtest_and_shows_in_metrics(rig_for, clie
 )
 def test_late_labels_give_the_backtest_across_a_restart(rig_for, client, job, options):
     rig = rig_for(job, client=client, **options)
-    table = clicks(3000).replace_schema_metadata()
-    first, *rest = messages(job, pa.concat_tables([table[:1500], table[1500:]]))
+    first, *rest = messages(job, clicks(3000), rows=1500)
     rig.produce([first])
     rig.serve()
     assert sum(task.status().pending for task in rig.tasks()) > 100

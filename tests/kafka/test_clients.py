@@ -1,0 +1,90 @@
+"""Both clients keep the reader's and writer's promises, where their own defaults would not."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from ocostream.errors import InputError
+from ocostream_connectors.kafka.client import BrokerError, Partition, open_reader, open_writer
+from ocostream_connectors.kafka.python_client import within
+from tests.kafka.rig import PLAIN, wait_for
+
+
+@pytest.fixture
+def rig(rig_for, client):
+    rig = rig_for(PLAIN, client=client)
+    rig.produce()
+    rig.partition = Partition(rig.topics.events, 0)
+    return rig
+
+
+def transaction(rig, value):
+    writer = open_writer(rig.settings, rig.job.name, 0)
+    writer.begin()
+    writer.send(rig.partition, [value])
+    writer.flush()
+    return writer
+
+
+def test_a_fenced_writer_cannot_commit_a_send_in_flight(rig):
+    with closing(transaction(rig, b"old")) as old, closing(transaction(rig, b"new")) as new:
+        with pytest.raises(BrokerError):
+            old.send(rig.partition, [b"older"])
+            old.commit({rig.partition: 7})
+        new.commit({rig.partition: 1})
+    wait_for(lambda: rig.committed() == 1)
+    assert [message.value() for message in rig.read(rig.topics.events)] == [b"new"]
+
+
+def test_the_reader_skips_aborted_messages_and_moves_past_markers(rig):
+    transaction(rig, b"aborted").close()
+    with closing(transaction(rig, b"kept")) as writer:
+        writer.commit({rig.partition: 0})
+    values = []
+
+    def position():
+        polled = reader.poll(0.05, 10)
+        values.extend(value for messages in polled for value in messages.values)
+        return polled and polled[-1].position
+
+    with closing(open_reader(rig.settings, {rig.partition: 0})) as reader:
+        wait_for(lambda: position() == 4)
+    assert values == [b"kept"]
+
+
+def test_a_held_partition_resumes_where_it_was(rig):
+    rig.send([b"%d" % i for i in range(100)])
+    offsets = []
+
+    def read():
+        offsets.extend(offset for messages in reader.poll(0.05, 10) for offset in messages.offsets)
+        return len(offsets)
+
+    with closing(open_reader(rig.settings, {rig.partition: 0})) as reader:
+        before = wait_for(read)
+        reader.hold([rig.partition])
+        assert read() == before
+        reader.hold([])
+        wait_for(lambda: read() >= 100)
+    assert offsets == list(range(100))
+
+
+def test_an_oversized_send_is_never_swallowed(rig):
+    with closing(transaction(rig, b"small")) as writer, pytest.raises(InputError, match="refused"):
+        writer.send(rig.partition, [bytes(2 << 20)])
+
+
+def test_an_offset_out_of_range_raises_and_does_not_skip(rig):
+    with (
+        closing(open_reader(rig.settings, {rig.partition: 5})) as reader,
+        pytest.raises(BrokerError),
+    ):
+        wait_for(lambda: reader.poll(0.05, 10), seconds=20)
+
+
+def test_a_call_that_never_returns_is_abandoned():
+    never = threading.Event()
+    with pytest.raises(BrokerError, match="no answer"):
+        within(0.01, never.wait)
+    never.set()

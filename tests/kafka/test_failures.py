@@ -1,0 +1,105 @@
+"""Nothing is lost or doubled when workers and the broker fail."""
+
+import threading
+
+import pytest
+
+from ocostream.stream import Listener
+from ocostream_connectors.kafka import sink
+from ocostream_connectors.kafka.client import BrokerError, open_writer
+from tests.kafka import chaos
+from tests.kafka.rig import KEYED_LATE, LATE, PLAIN, clicks, messages, wait_for
+
+
+class Shards(Listener):
+    def __init__(self):
+        self.assigned = 0
+
+    def on_assign(self, shard, task):
+        self.assigned += 1
+
+
+def test_kills_at_random_moments_lose_no_prediction_and_no_pending_label(rig_for, client):
+    rig = rig_for(LATE, client=client, session_timeout=1.5)
+    batches = messages(LATE, clicks(6000), rows=500)
+    progress = chaos.kill_repeatedly(rig, batches, kills=2, seed=7)
+    assert progress[-1] > 0
+    rig.assert_equals_backtest(batches)
+
+
+def test_workers_join_die_and_freeze_and_the_broker_restarts(rig_for, broker, client):
+    rig = rig_for(KEYED_LATE, client=client, partitions=4, session_timeout=2.0, timeout=3.0)
+    batches = messages(KEYED_LATE, clicks(6000), rows=200)
+    chaos.join_die_freeze_and_restart(rig, broker, batches)
+    rig.assert_equals_backtest(batches)
+
+
+def test_a_spare_worker_stands_by_and_takes_over_from_one_that_stops(rig_for):
+    rig, batches = rig_for(PLAIN), messages(PLAIN, clicks(600), rows=300)
+    rig.produce(batches[:1])
+    first, spare, ready = Shards(), Shards(), threading.Event()
+    with rig.serving(first):
+        wait_for(lambda: rig.committed() == 300)
+        with rig.serving(spare, on_ready=lambda is_ready: is_ready and ready.set()):
+            assert ready.wait(60)
+            assert rig.cluster.members(rig.job.name) == 2
+        rig.produce(batches[1:])
+        wait_for(lambda: rig.committed() == 600)
+    # The group gives the shard to either worker, and back to the first when the other leaves.
+    assert first.assigned == 1 + spare.assigned
+    assert rig.cluster.members(rig.job.name) == 0
+    rig.assert_equals_backtest(batches)
+
+
+def test_stopping_commits_what_was_processed(rig_for, client):
+    class Processed(Listener):
+        rows = 0
+
+        def on_batch(self, task, batch, outcome, seconds):
+            self.rows += len(batch.rows)
+
+    rig, processed = rig_for(PLAIN, client=client, commit_interval=30.0), Processed()
+    rig.produce(messages(PLAIN, clicks(200)))
+    with rig.serving(processed):
+        wait_for(lambda: processed.rows == 200)
+        assert rig.predictions() == []
+    assert len(rig.predictions()) == rig.committed() == 200
+
+
+def test_a_fenced_worker_forgets_what_it_had_not_committed(rig_for, client):
+    class Usurper(Shards):
+        def on_batch(self, task, batch, outcome, seconds):
+            if self.assigned == 1 and len(batch.rows):
+                open_writer(rig.settings, rig.job.name, 0).close()
+
+    rig, usurper = rig_for(PLAIN, client=client), Usurper()
+    rig.produce(batches := messages(PLAIN, clicks(500)))
+    rig.serve(usurper)
+    assert usurper.assigned == 2
+    rig.assert_equals_backtest(batches)
+
+
+@pytest.mark.parametrize("committed", [True, False])
+def test_a_commit_with_an_unknown_outcome_is_settled_by_the_state_topic(
+    rig_for, monkeypatch, committed
+):
+    commit, failed = sink.TransactionalSink.commit, []
+
+    def unanswered(self, task):
+        real = self._writer.commit
+
+        def once(offsets):
+            real(offsets) if committed else self._writer.flush()
+            failed.append(offsets)
+            raise BrokerError("no answer")
+
+        if not failed and task.status().examples:
+            self._writer.commit = once
+        commit(self, task)
+
+    monkeypatch.setattr(sink.TransactionalSink, "commit", unanswered)
+    rig = rig_for(PLAIN)
+    rig.produce(batches := messages(PLAIN, clicks(500)))
+    rig.serve()
+    assert failed
+    rig.assert_equals_backtest(batches)

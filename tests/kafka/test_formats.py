@@ -1,0 +1,187 @@
+"""A bad message is rejected with its reason, and harms no other."""
+
+import base64
+import json
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ocostream.stream import Task
+from ocostream_connectors.kafka.client import Messages, Partition
+from ocostream_connectors.kafka.formats.arrow import ArrowFormat, serialize
+from ocostream_connectors.kafka.formats.json import JsonFormat
+from tests.kafka.rig import PLAIN, clicks, messages
+
+
+def decode(format, values):
+    count = len(values)
+    polled = Messages(Partition("t", 0), range(count), [0] * count, [None] * count, values, count)
+    return list(format.decode(polled))
+
+
+def rows_of(pieces):
+    rows = (row for piece in pieces for row in piece.rows.to_pylist())
+    return [{name: cell for name, cell in row.items() if cell is not None} for row in rows]
+
+
+def reasons_of(pieces):
+    return {m.offset: m.reject.reason for piece in pieces for m in piece.unreadable}
+
+
+def stream(columns, compression=None):
+    table, sink = pa.table(columns), pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+BAD_JSON = {
+    "tombstone": (None, "empty"),
+    "no bytes": (b"", "empty"),
+    "no fields": (b"{ }", "empty"),
+    "only nulls": (b'{"a": null}', "empty"),
+    "cut short": (b'{"id": 1, "a"', "malformed"),
+    "two objects": (b'{"id": 1}{"id": 2}', "malformed"),
+    "not UTF-8": (b'{"page": "\xff"}', "malformed"),
+    "half a surrogate": (b'{"page": "\\ud800"}', "malformed"),
+    "endless number": (b'{"a": %s}' % (b"9" * 9000), "malformed"),
+    "a list": (b"[1, 2]", "wrong_type"),
+    "nested": (b'{"id": 1, "a": {"b": 1}}', "wrong_type"),
+    "deep": (b'{"user": %s}' % (b"[" * 40 + b"]" * 40), "too_deep"),
+    "bottomless": (b"[" * 200_000, "too_deep"),
+    "long id": (b'{"id": "%s"}' % (b"x" * 2000), "too_large"),
+    "wide": (json.dumps(dict.fromkeys(range(10_001), 1)).encode(), "too_large"),
+    "oversized": (b'{"page": "%s"}' % (b"x" * (1 << 20)), "too_large"),
+}
+
+
+@pytest.mark.parametrize(("value", "reason"), BAD_JSON.values(), ids=BAD_JSON)
+def test_bad_json_is_rejected_alone(value, reason):
+    format, good = JsonFormat(PLAIN), b'{"id": "7", "a": 1.5, "page": "x", "user": "u"}'
+    for _ in ("while the layout is new", "and once it is known"):
+        pieces = decode(format, [good, value, good])
+        assert reasons_of(pieces) == {1: reason}
+        assert rows_of(pieces) == [{"id": "7", "a": 1.5, "page": "x"}] * 2
+
+
+def test_json_as_python_and_editors_write_it_is_read():
+    values = [b'{"id": 1, "a": NaN}', b'\xef\xbb\xbf{"id": 2, "user": {"x": []}}\r\n']
+    first, second, third = rows_of(decode(JsonFormat(PLAIN), [*values, b'{"id": %d}' % 2**70]))
+    assert np.isnan(first["a"])
+    assert (second, third) == ({"id": 2}, {"id": str(2**70)})
+
+
+CELLS = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=3)
+NAMES = st.sampled_from(["id", "y", "user", "a", 'b"', "c\n", "é", ""])
+
+
+@given(st.lists(st.dictionaries(NAMES, CELLS, max_size=3), max_size=8))
+def test_a_message_reads_the_same_whatever_came_before(objects):
+    values, format = [json.dumps(fields).encode() for fields in objects], JsonFormat(PLAIN)
+    alone = [row for value in values for row in rows_of(decode(JsonFormat(PLAIN), [value]))]
+    assert rows_of(decode(format, values)) == alone
+    assert rows_of(decode(format, values)) == alone
+    assert [row for value in values for row in rows_of(decode(format, [value]))] == alone
+
+
+def test_ever_new_columns_do_not_multiply_the_cells():
+    values = [b'{"word%d": 1}' % i for i in range(4000)]
+    pieces = decode(JsonFormat(PLAIN), values)
+    assert sum(len(piece.rows) for piece in pieces) == len(values)
+    assert max(piece.rows.num_rows * piece.rows.num_columns for piece in pieces) < 2_200_000
+
+
+def shared_text(rows):
+    return pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), ["x" * 100_000])
+
+
+def shared_view(rows):
+    _, view, text = pa.array(["x" * 100_000], pa.string_view()).buffers()
+    views = pa.py_buffer(view.to_pybytes()[:16] * rows)
+    return pa.Array.from_buffers(pa.string_view(), rows, [None, views, text])
+
+
+BAD_ARROW = {
+    "JSON": (lambda: b'{"id": 1}', "malformed"),
+    "cut short": (lambda: stream({"a": np.zeros(100)})[:-200], "malformed"),
+    "no columns": (lambda: stream({}), "empty"),
+    "twin names": (lambda: serialize(pa.record_batch([[1], [2]], ["a", "a"])), "malformed"),
+    "zstd": (lambda: stream({"a": ["x" * (70 << 20)]}, "zstd"), "too_large"),
+    "lz4": (
+        lambda: stream({"a": pa.array(["x" * (70 << 20)]).dictionary_encode()}, "lz4"),
+        "too_large",
+    ),
+    "dictionary": (lambda: stream({"a": shared_text(100_000)}), "too_large"),
+    "views": (lambda: stream({"a": shared_view(10_000)}), "too_large"),
+    "null rows": (lambda: stream({"a": pa.nulls(10**8)}), "too_large"),
+    "long id": (lambda: stream({"id": ["x" * 2000]}), "too_large"),
+}
+
+
+@pytest.mark.parametrize(("make", "reason"), BAD_ARROW.values(), ids=BAD_ARROW)
+def test_bad_arrow_is_rejected_alone(make, reason):
+    good = stream({"id": [7], "page": pa.array(["x"]).dictionary_encode()}, "zstd")
+    pieces = decode(ArrowFormat(PLAIN), [good, make(), good])
+    assert reasons_of(pieces) == {1: reason}
+    assert rows_of(pieces) == [{"id": 7, "page": "x"}] * 2
+
+
+def test_arrow_rows_are_split_into_messages_that_kafka_takes():
+    format, rows = ArrowFormat(PLAIN), clicks(40_000).combine_chunks().to_batches()[0]
+    values = format.encode(rows)
+    assert max(map(len, values)) < 600_000
+    assert pa.concat_batches([piece.rows for piece in decode(format, values)]) == rows
+
+
+@pytest.mark.parametrize("kind", ["json", "arrow", "zstd"])
+def test_corrupt_messages_give_rows_or_rejects_and_leave_the_model_finite(kind):
+    chance, rows = random.Random(1), clicks(4).combine_chunks().to_batches()[0]
+    format = JsonFormat(PLAIN) if kind == "json" else ArrowFormat(PLAIN)
+    clean = stream(rows, "zstd") if kind == "zstd" else format.encode(rows)[0]
+    values = [bytearray(clean) for _ in range(1500)]
+    for value in values:
+        for _ in range(chance.randint(1, 3)):
+            value[chance.randrange(len(value))] = chance.randrange(256)
+    task, accounted = Task(PLAIN), set()
+    for piece in decode(format, list(map(bytes, values))):
+        outcome = task.process(piece.rows)
+        assert len(outcome.rows) + len(outcome.rejects) == len(piece.offsets)
+        format.encode(outcome.predictions)
+        accounted |= {*piece.offsets.tolist(), *reasons_of([piece])}
+    assert len(accounted) > 0.98 * len(values)  # the rest now say that they hold no rows
+    assert 0 < task.estimator().predict_proba_one({"a": 1.0})[True] < 1
+
+
+def test_json_rejects_reach_their_topic_and_the_rest_is_unharmed(rig_for, client):
+    rig, table = rig_for(PLAIN, client=client), clicks(40)
+    rig.cluster.create(rig.topics.events, 1)
+    bad = [case for name, case in BAD_JSON.items() if name != "oversized"]
+    bad += [(b'{"id": 1, "y": "maybe"}', "bad_label"), (b'{"id": 1, "a": "x"}', "wrong_type")]
+    good = [json.dumps(row).encode() for row in table.to_pylist()]
+    values = [*good[:20], *(value for value, _ in bad), *good[20:]]
+    rig.send(values, keys=[b"k"] * len(values))
+    rig.serve()
+    rejects = sorted(rig.rejects(), key=lambda reject: reject["offset"])
+    assert [(r["topic"], r["partition"], r["offset"], r["reason"]) for r in rejects] == [
+        (rig.topics.events, 0, 20 + i, reason) for i, (_, reason) in enumerate(bad)
+    ]
+    assert [base64.b64decode(r["original"] or "") for r in rejects] == [v or b"" for v, _ in bad]
+    assert sum(rig.tasks()[0].status().rejected.values()) == len(bad)
+    rig.assert_equals_backtest(messages(PLAIN, table))
+
+
+def test_a_bad_arrow_row_is_rejected_with_its_place(rig_for):
+    rig = rig_for(PLAIN, format="arrow")
+    rig.produce()
+    rig.send([b"junk", stream({"id": [1, 2, 3], "y": ["yes", "maybe", "no"]})])
+    rig.serve()
+    junk, row = rig.rejects()
+    assert (junk["offset"], junk["row"], row["offset"], row["row"]) == (0, None, 1, 1)
+    original = pa.ipc.open_stream(base64.b64decode(row["original"])).read_all()
+    assert original.to_pylist() == [{"id": 2, "y": "maybe"}]
+    assert [prediction["id"] for prediction in rig.predictions()] == [1, 3]

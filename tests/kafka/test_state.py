@@ -1,0 +1,202 @@
+"""State is restored whatever its size or compaction, and unusable state stops the service."""
+
+import json
+import time
+from contextlib import closing, suppress
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pytest
+from kafka import TopicPartition
+from kafka.record import MemoryRecords
+
+from ocostream.errors import CheckpointError, InputError
+from ocostream.stream import Batch, Model
+from ocostream_connectors import kafka
+from ocostream_connectors.kafka.client import Partition, open_writer
+from ocostream_connectors.kafka.state import CHUNK_BYTES, Ledger, Manifest, Stored
+from tests.kafka.rig import KEYED, PLAIN, clicks, messages, wait_for, weights
+
+
+def served(rig, count=200):
+    rig.produce(batches := messages(rig.job, clicks(count)))
+    rig.serve()
+    return batches
+
+
+def state_bytes(rig):
+    return sum(len(message.value() or b"") for message in rig.read(rig.topics.state))
+
+
+def has_empty_marker(broker, topic):
+    for segment in (broker.folder / "data" / f"{topic}-0").glob("*.log"):
+        with suppress(FileNotFoundError):
+            batches = iter(MemoryRecords(segment.read_bytes()).next_batch, None)
+            if any(batch.is_control_batch and not list(batch) for batch in batches):
+                return True
+    return False
+
+
+def test_ten_thousand_keys_restore_and_a_commit_writes_only_what_changed(rig_for, client):
+    rig, table = rig_for(KEYED, client=client, format="arrow"), clicks(10_001)
+    table = table.set_column(1, "user", pa.array(np.arange(len(table)) % 10_000))
+    rig.produce(first := messages(KEYED, table[:-1], rows=10_000))
+    rig.serve()
+    whole = state_bytes(rig)
+    rig.produce(last := messages(KEYED, table[-1:]))
+    rig.serve()
+    assert whole > 20 << 20
+    assert state_bytes(rig) - whole < whole / 100
+    rig.assert_equals_backtest(first + last)
+
+
+def test_a_compacted_state_topic_restores(rig_for, broker, client):
+    rig, batches = rig_for(PLAIN, client=client), messages(PLAIN, clicks(800), rows=100)
+    eager = {"segment.ms": "100", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
+    rig.cluster.create(rig.topics.state, 1, {"cleanup.policy": "compact", **eager})
+    rig.produce()
+    with rig.serving():
+        for done, batch in enumerate(batches[:-1], 1):
+            rig.produce([batch])
+            wait_for(lambda done=done: rig.committed() == 100 * done)
+
+    def compacted():
+        # Only closed segments are cleaned, and a marker is emptied on a later pass than its data.
+        rig.send([None], rig.topics.state, keys=[b"filler"])
+        time.sleep(0.3)
+        return has_empty_marker(broker, rig.topics.state)
+
+    wait_for(compacted)
+    assert sum(message.key() == b"manifest" for message in rig.read(rig.topics.state)) < 7
+    rig.produce(batches[-1:])
+    rig.serve()
+    rig.assert_equals_backtest(batches)
+
+
+class Log:
+    """A writer that keeps what a compacted topic would."""
+
+    def __init__(self):
+        self.stored, self.sent = Stored(Partition("state", 0), {}), []
+
+    def send(self, partition, values, keys):
+        self.sent = keys
+        records = self.stored.records | dict(zip(keys, values, strict=True))
+        self.stored.records = {key: value for key, value in records.items() if value is not None}
+
+
+def test_only_changed_chunks_are_sent_and_spent_ones_deleted():
+    log, manifest = Log(), Manifest("job", {}, [])
+    ledger, large = Ledger(log.stored), np.zeros(10 * CHUNK_BYTES, np.uint8)
+    ledger.save(log, {"a#1": {"x": large}, "b": {"x": 1}}, manifest)
+    large[4 * CHUNK_BYTES] = 1
+    ledger.save(log, {"a#1": {"x": large}, "b": {"x": 1}}, manifest)
+    assert log.sent == [b"a#1#4", b"a#1#10", b"manifest"]  # the last chunk holds the checksum
+    Ledger(log.stored).save(log, {"a#1": {"x": 2}, "b": None}, manifest)
+    assert log.stored.records.keys() == {b"a#1#0", b"manifest"}
+    assert log.stored.manifest().name == "job"
+    assert log.stored.parts() == {"a#1": {"x": 2}}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_damaged_state_is_never_loaded(seed):
+    log, random = Log(), np.random.default_rng(seed)
+    parts = {"a": {"x": random.random(CHUNK_BYTES // 4)}, "b": {"x": 1}}
+    Ledger(log.stored).save(log, parts, Manifest("job", {}, []))
+    key = log.sent[random.integers(len(log.sent))]
+    value = bytearray(log.stored.records.pop(key))
+    value[random.integers(len(value))] ^= 1
+    if seed % 2:
+        log.stored.records[key] = bytes(value)
+    with pytest.raises(CheckpointError, match="ocostream reset"):
+        log.stored.manifest()
+
+
+def test_state_from_another_model_or_job_is_refused_and_kept(rig_for):
+    rig = rig_for(PLAIN)
+    batches = served(rig)
+    hinge = msgspec.structs.replace(rig.job, model=Model(kind="hinge"))
+    for attempt in (kafka.check, lambda *job: kafka.serve(*job, until_idle=True)):
+        with pytest.raises(InputError, match=r"kind.*ocostream reset"):
+            attempt(hinge, rig.settings)
+    shared = msgspec.structs.replace(rig.settings, state=rig.topics.state)
+    for attempt in (kafka.reset, lambda *job: kafka.serve(*job, until_idle=True)):
+        with pytest.raises(InputError, match="holds the state of the job"):
+            attempt(msgspec.structs.replace(rig.job, name=f"{rig.job.name}-2"), shared)
+    rig.assert_equals_backtest(batches)
+
+
+def test_an_offset_lost_to_retention_stops_the_service_until_the_gap_is_accepted(rig_for, client):
+    rig = rig_for(PLAIN, client=client)
+    rig.produce(served(rig))
+    with rig.admin() as admin:
+        admin.delete_records({TopicPartition(rig.topics.events, 0): 350})
+    with pytest.raises(InputError, match=r"is 200, but it now holds 350 to 400.*--keep-model"):
+        rig.serve()
+    assert kafka.reset(rig.job, rig.settings, keep_model=True) == ["0"]
+    rig.serve()
+    assert rig.tasks()[0].status().examples == len(rig.predictions()) == 250
+
+
+def test_retention_of_a_transaction_marker_alone_loses_nothing(rig_for, client):
+    rig = rig_for(PLAIN, client=client)
+    rig.produce()
+    events = Partition(rig.topics.events, 0)
+    with closing(open_writer(rig.settings, f"{rig.job.name}-upstream", 0)) as upstream:
+        upstream.begin()
+        upstream.send(events, [json.dumps(clicks(1).to_pylist()[0]).encode()])
+        upstream.commit({events: 0})
+    wait_for(lambda: rig.cluster.ends([events]) == {events: 2})
+    rig.serve()
+    with rig.admin() as admin:
+        admin.delete_records({TopicPartition(*events): 2})
+    rig.serve()
+    assert len(rig.predictions()) == 1
+
+
+def test_a_changed_partition_count_stops_the_service_until_a_reset(rig_for):
+    rig = rig_for(KEYED)
+    served(rig)
+    with pytest.raises(InputError, match="from 1 to 2 partitions"), rig.serving() as worker:
+        wait_for(lambda: rig.cluster.members(rig.job.name))
+        with pytest.raises(InputError, match="stop them first"):
+            kafka.reset(rig.job, rig.settings)
+        rig.cluster.grow(rig.topics.events, 2)
+        wait_for(worker.done)
+    for attempt in (rig.serve, lambda: kafka.reset(rig.job, rig.settings, keep_model=True)):
+        with pytest.raises(InputError, match="has 2 partitions"):
+            attempt()
+    assert kafka.reset(rig.job, rig.settings, to="latest") == ["0", "1"]
+    assert rig.tasks() == []
+    rig.produce(messages(KEYED, clicks(50)))
+    rig.serve()
+    assert sum(task.status().examples for task in rig.tasks()) == 50
+
+
+def test_a_deleted_state_topic_stops_the_service_and_a_reset_relearns(rig_for):
+    rig = rig_for(PLAIN)
+    served(rig)
+    learnt = weights(*rig.tasks())
+    with rig.admin() as admin:
+        admin.delete_topics([rig.topics.state])
+    wait_for(lambda: not rig.cluster.describe([rig.topics.state]))
+    with pytest.raises(InputError, match="holds no state"):
+        rig.serve()
+    kafka.reset(rig.job, rig.settings)
+    rig.serve()
+    assert weights(*rig.tasks()) == learnt
+
+
+def test_topics_that_cannot_work_are_named(rig_for):
+    rig = rig_for(PLAIN)
+    with pytest.raises(InputError, match="does not exist; create it"):
+        rig.serve()
+    assert "does not exist yet" in kafka.check(rig.job, rig.settings).notes[-1]
+    rig.produce([Batch(clicks(30).to_batches()[0])])
+    checked = kafka.check(rig.job, rig.settings, rows=20)
+    assert sum(len(batch.rows) for batch in checked.sample) == 20
+    assert not rig.cluster.describe([rig.topics.state])
+    rig.cluster.create(rig.topics.state, 1)
+    with pytest.raises(InputError, match="cleanup.policy"):
+        rig.serve()
