@@ -112,6 +112,13 @@ class Rig:
 
     def serve(self, *listeners, **options):
         kafka.serve(self.job, self.settings, listeners, until_idle=True, **options)
+        self.settle()
+
+    def settle(self):
+        """Wait for the last commit to show: the broker answers before it writes the markers."""
+        found = self.cluster.describe(set(self.topics))
+        everywhere = [Partition(n, p) for n, t in found.items() for p in range(t.partitions)]
+        wait_for(lambda: self.cluster.ends(everywhere) == self.cluster.ends(everywhere, False))
 
     @contextmanager
     def serving(self, *listeners, **options):
@@ -187,6 +194,7 @@ class Rig:
 
     def assert_equals_backtest(self, batches):
         task, expected = backtest(self.job, batches)
+        self.settle()
         served = self.predictions()
         assert len(served) == len(expected)
         assert (by_id(served) if self.job.columns.key else served) == expected

@@ -63,7 +63,7 @@ def test_stopping_commits_what_was_processed(rig_for, client):
     with rig.serving(processed):
         wait_for(lambda: processed.rows == 200)
         assert rig.predictions() == []
-    assert len(rig.predictions()) == rig.committed() == 200
+    wait_for(lambda: len(rig.predictions()) == rig.committed() == 200)
 
 
 def test_a_fenced_worker_forgets_what_it_had_not_committed(rig_for, client):

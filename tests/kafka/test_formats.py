@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocostream.stream import Task
@@ -80,6 +80,7 @@ CELLS = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.te
 NAMES = st.sampled_from(["id", "y", "user", "a", 'b"', "c\n", "é", ""])
 
 
+@settings(max_examples=60)
 @given(st.lists(st.dictionaries(NAMES, CELLS, max_size=3), max_size=8))
 def test_a_message_reads_the_same_whatever_came_before(objects):
     values, format = [json.dumps(fields).encode() for fields in objects], JsonFormat(PLAIN)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby
 from typing import Any
 
@@ -173,5 +173,6 @@ class ConfluentWriter:
             self._producer.commit_transaction(self._timeout)
 
     def close(self) -> None:
-        self._producer.purge(blocking=False)
-        self._producer.poll(0)
+        with suppress(KafkaException):
+            self._producer.purge(blocking=False)
+            self._producer.poll(0)

@@ -80,6 +80,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             heartbeat_interval_ms=min(session_ms // 4, 1000),
         )
         try:
+            # A leader that joins before it has the topic's metadata assigns nothing at first.
+            consumer.partitions_for_topic(self._settings.events)
             consumer.subscribe([self._settings.events], listener=self)
             while not self._leaving.is_set():
                 consumer.poll(500)

@@ -36,7 +36,6 @@ def connection(settings: KafkaSettings) -> dict[str, Any]:
         "client_id": "ocostream",
         "bootstrap_timeout_ms": int(settings.timeout * 1000),
         "reconnect_backoff_max_ms": 1000,
-        "metrics_enabled": False,
         "security_protocol": security.protocol,
         # A context of our own, because the client's `ssl_crlfile` does not work.
         "ssl_context": security.ssl_context() if security.uses_tls else None,
@@ -88,6 +87,7 @@ class PythonReader:
         with translated():
             self._consumer = KafkaConsumer(
                 **connection(settings),
+                metrics_enabled=False,
                 isolation_level="read_committed",
                 enable_auto_commit=False,
                 auto_offset_reset="none",
@@ -135,6 +135,7 @@ class PythonWriter:
         with translated():
             self._producer = KafkaProducer(
                 **connection(settings),
+                metrics_enabled=False,
                 transactional_id=transactional_id,
                 transaction_timeout_ms=client.TRANSACTION_TIMEOUT_MS,
                 compression_type=None if settings.compression == "none" else settings.compression,
@@ -146,6 +147,8 @@ class PythonWriter:
             )
         try:
             if transactional_id:
+                # Left alone, a fenced producer takes a new epoch and so fences the rightful one.
+                self._producer._transaction_manager._supports_epoch_bump = lambda: False
                 within(self._timeout, self._producer.init_transactions)
         except Exception:
             self.close()

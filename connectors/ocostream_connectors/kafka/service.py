@@ -43,7 +43,7 @@ def serve(
     on_lag: Callable[[str, int], None] | None = None,
     on_ready: Callable[[bool], None] | None = None,
 ) -> None:
-    """Run one worker until `stop` is set or, with `until_idle`, until its shards are caught up.
+    """Run one worker until `stop` is set or, with `until_idle`, until the job has caught up.
 
     `warm_start` is what `Task` takes. It starts only those shards that have no stored state.
     """
@@ -187,13 +187,19 @@ class Worker:
         self._next_survey = time.monotonic() + _SURVEY_SECONDS
 
     def _drained(self) -> Generator[Assigned | Batch | Revoked | None, None, bool]:
-        """Return whether all that the topics hold is processed and committed."""
+        """Return whether all that the topics hold is committed, by this worker or by others."""
         if any(inbox.is_behind for inbox in self._inboxes.values()):
             return False
         self._survey()
         if any(inbox.is_behind for inbox in self._inboxes.values()):
             return False
         yield from self._batches(draining=True)
+        others = set(range(self._topology.shards)) - self._shards.keys()
+        if elsewhere := [p for number in others for p in self._topology.inputs(number)]:
+            done = self._cluster.group_offsets(self._topology.job.name)
+            if any(done.get(p, -1) < end for p, end in self._cluster.ends(elsewhere).items()):
+                time.sleep(_POLL_SECONDS)
+                return False
         sinks = [shard.sink for shard in self._shards.values()]
         yield from self._release(list(self._shards))
         return not any(sink.is_lost for sink in sinks)

@@ -6,7 +6,8 @@ import time
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from ocostream.errors import InputError
+from ocostream.core.state import State
+from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Task
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.client import Partition, open_writer
@@ -41,7 +42,7 @@ def take_over(cluster: Cluster, topology: Topology, number: int, warm_start: Any
         if manifest := stored.manifest():
             refuse_foreign(topology, manifest)
         parts = stored.parts()
-        task = Task.restore(job, parts) if parts else Task(job, warm_start)
+        task = restore(topology, parts) if parts else Task(job, warm_start)
         positions = dict(manifest.positions) if manifest else _beginning(cluster, topology, number)
         if positions.keys() != set(topology.inputs(number)):
             raise InputError(
@@ -59,6 +60,13 @@ def take_over(cluster: Cluster, topology: Topology, number: int, warm_start: Any
     sink = TransactionalSink(topology, number, writer, Ledger(stored))
     merge = Merge(str(number), inboxes, settings.merge_wait)
     return Shard(task, sink, inboxes, merge, is_new=not parts)
+
+
+def restore(topology: Topology, parts: dict[str, State]) -> Task:
+    try:
+        return Task.restore(topology.job, parts)
+    except CheckpointError as error:
+        raise CheckpointError(f"{error} (`ocostream reset CONFIG` clears the state)") from error
 
 
 def read_stored(cluster: Cluster, topology: Topology, number: int, fenced: bool) -> Stored:

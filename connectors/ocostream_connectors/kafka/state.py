@@ -100,7 +100,7 @@ class Stored:
     def _unusable(self, cause: str) -> CheckpointError:
         return CheckpointError(
             f"the state in {self.partition} cannot be used ({cause}); "
-            "`ocostream reset CONFIG` starts over"
+            "run `ocostream reset CONFIG` to start over"
         )
 
 

@@ -6,15 +6,19 @@ import time
 from contextlib import closing, suppress
 from typing import Literal, NamedTuple
 
-from ocostream import stream
 from ocostream.errors import CheckpointError, InputError
-from ocostream.stream import Batch, Job
+from ocostream.stream import Batch, Job, Task
 from ocostream_connectors.kafka.client import Partition, open_reader, open_writer
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.inbox import Inbox
 from ocostream_connectors.kafka.merge import Merge
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.shard import read_stored, refuse_foreign, refuse_lost_offsets
+from ocostream_connectors.kafka.shard import (
+    read_stored,
+    refuse_foreign,
+    refuse_lost_offsets,
+    restore,
+)
 from ocostream_connectors.kafka.state import Ledger, Manifest, Position, Stored
 from ocostream_connectors.kafka.topology import Topology
 
@@ -43,19 +47,19 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
                 refuse_foreign(topology, manifest)
                 refuse_lost_offsets(cluster, {p: at.offset for p, at in manifest.positions})
             if parts := stored.parts():
-                examples = stream.Task.restore(job, parts).status().examples
+                examples = restore(topology, parts).status().examples
                 notes.append(f"shard {number} resumes from {examples:,} examples")
         return Checked(notes, _sample(cluster, topology, rows))
 
 
-def read_tasks(job: Job, settings: KafkaSettings) -> dict[str, stream.Task]:
+def read_tasks(job: Job, settings: KafkaSettings) -> dict[str, Task]:
     """Return each shard's task as last committed, without disturbing a running service."""
     with Cluster(settings) as cluster:
         topics = settings.topics(job.name)
         topology = Topology(job, settings, topics, cluster.describe([topics.state]))
         shards = (_read_live(cluster, topology, n)[0] for n in range(topology.stored_shards))
         return {
-            str(number): stream.Task.restore(None, parts)
+            str(number): Task.restore(None, parts)
             for number, stored in enumerate(shards)
             if (parts := stored.parts())
         }
