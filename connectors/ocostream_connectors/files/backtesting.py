@@ -36,7 +36,7 @@ def backtest(
     *,
     predictions: PathLike | None = None,
     rejects: PathLike | None = None,
-    pace: Callable[[Iterable[Batch]], Iterable[Batch]] = iter,
+    pace: Callable[[Iterable[Batch]], Iterable[Batch]] | None = None,
 ) -> Rejections:
     """Predict and learn each row, and return the rows that were rejected.
 
@@ -52,7 +52,10 @@ def backtest(
             if rejects:
                 sink.rejects = cleanup.enter_context(replacing(rejects, REJECTS))
             batches = cleanup.enter_context(closing(messages(reader, task.job)))
-            run(itertools.chain([Assigned(task, sink)], pace(batches)), listeners)
+            run(
+                itertools.chain([Assigned(task, sink)], pace(batches) if pace else batches),
+                listeners,
+            )
         sink.rejections.check()
     return sink.rejections
 
