@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
+from ocostream.core.jit import inlined, kernel
 from ocostream.core.losses import Objective
 from ocostream.core.table import ABSENT, KeyTable, table_of
 from ocostream.features.raw import RawRows
@@ -19,12 +19,16 @@ from ocostream.meter.moments import Moments
 FEW = 256  # while there are no more features than this, each gets a column
 MOST = 320  # after that, only common ones do, and no more than this
 
+_WILDEST = 1e150  # differences of raw values stay finite
 _COMMON_CATEGORY = 6  # rows of a block
 _TRIM = 100.0  # in typical distances from the median: the most a value counts for in a scale
 
 
 class Design(NamedTuple):
-    """A block's rows. Column 0 is the intercept's, and `strays` is what has no column."""
+    """A block's rows, as `matrix[column, row]`. Column 0 is the intercept's.
+
+    `strays` is what has no column.
+    """
 
     matrix: Floats
     strays: RawRows
@@ -54,11 +58,10 @@ class Columns(NamedTuple):
             if len(admitted.keys) > len(self.keys):
                 matrix, strays = admitted._lay_out(rows)
             self = admitted
-        matrix[:, 0] = objective.fit_intercept
-        totals, squares, changes, last_change = survey = np.zeros((4, matrix.shape[1]))
-        _survey(matrix, *survey)
-        offset = totals / len(matrix)
-        moments = Moments(len(matrix), matrix[0] + offset, np.abs(squares - totals * offset))
+        matrix[0] = objective.fit_intercept
+        mean, squares, changes, last_change = survey = np.empty((4, len(matrix)))
+        _survey(matrix, survey)
+        moments = Moments(rows.n_rows(), mean, squares)
         return self, Design(matrix, strays, moments, changes, last_change)
 
     def are_numbers(self) -> NDArray[np.bool_]:
@@ -66,10 +69,12 @@ class Columns(NamedTuple):
         return np.append(False, self.keys & 1 == 0)
 
     def _lay_out(self, rows: RawRows) -> tuple[Floats, RawRows]:
-        matrix = np.zeros((rows.n_rows(), 1 + len(self.keys)))
+        matrix = np.zeros((1 + len(self.keys), rows.n_rows()))
         size = len(rows.values)
         starts, keys, values = np.zeros_like(rows.starts), np.empty(size, np.int64), np.empty(size)
-        table = table_of(self.keys, 4 * len(self.keys) + 1)
+        table = table_of(self.keys, 8 * len(self.keys) + 1)  # so empty that few keys collide
+        if rows.shared_keys and _fill_table(table, self.centres, self.gains, rows, matrix):
+            return matrix, RawRows(starts, keys[:0], values[:0])
         _fill(table, self.centres, self.gains, rows, matrix, RawRows(starts, keys, values))
         return matrix, RawRows(starts, keys[: starts[-1]], values[: starts[-1]])
 
@@ -85,7 +90,7 @@ class Columns(NamedTuple):
             keys = keys[ranked[: MOST - len(self.keys)]]
         centres, gains = np.zeros(len(keys)), np.ones(len(keys))
         for j in np.flatnonzero(keys & 1 == 0):
-            values = strays.values[strays.keys == keys[j]]
+            values = np.clip(strays.values[strays.keys == keys[j]], -_WILDEST, _WILDEST)
             centres[j], gains[j] = _scale(objective, values, strays.n_rows())
         return Columns(*map(np.append, self[:3], (keys, centres, gains)), crowded)
 
@@ -105,36 +110,61 @@ def _scale(objective: Objective, values: Floats, rows: int) -> tuple[float, floa
     return 0.0, 1.0 / (math.hypot(mean, deviation) or unit)
 
 
+@inlined
+def _scaled(value: float, centre: float, gain: float) -> float:
+    return min(max((min(max(value, -_WILDEST), _WILDEST) - centre) * gain, -LARGEST), LARGEST)
+
+
+@kernel
+def _fill_table(
+    table: KeyTable, centres: Floats, gains: Floats, rows: RawRows, matrix: Floats
+) -> bool:
+    """Fill the matrix a column at a time, which is quicker. Give up at a key without a column."""
+    width = len(rows.keys)
+    for k in range(width):
+        j = table.find(rows.keys[k])
+        if j == ABSENT:
+            return False
+        column, values, centre, gain = matrix[j + 1], rows.values[k:], centres[j], gains[j]
+        for t in range(len(column)):
+            value = values[np.uint64(t * width)]
+            column[t] = _scaled(value, centre, gain) if abs(value) < math.inf else 0.0
+    return True
+
+
 @kernel
 def _fill(
     table: KeyTable, centres: Floats, gains: Floats, rows: RawRows, matrix: Floats, strays: RawRows
 ) -> None:
     found = 0
-    for t in range(len(matrix)):
+    for t in range(matrix.shape[1]):
         start = rows.starts[t]
         first_key = 0 if rows.shared_keys else start
         for k in range(rows.starts[t + 1] - start):
             key, value = rows.keys[first_key + k], rows.values[start + k]
-            if not math.isfinite(value):
+            if not abs(value) < math.inf:
                 continue
-            value = min(max(value, -1e150), 1e150)
             j = table.find(key)
             if j == ABSENT:
                 strays.keys[found], strays.values[found] = key, value
                 found += 1
             else:
-                matrix[t, j + 1] = min(max((value - centres[j]) * gains[j], -LARGEST), LARGEST)
+                matrix[j + 1, t] = _scaled(value, centres[j], gains[j])
         strays.starts[t + 1] = found
 
 
 @kernel
-def _survey(
-    matrix: Floats, totals: Floats, squares: Floats, changes: Floats, last_change: Floats
-) -> None:
-    for t in range(1, len(matrix)):
-        for j in range(len(totals)):
-            offset, changed = matrix[t, j] - matrix[0, j], matrix[t, j] != matrix[t - 1, j]
-            totals[j] += offset
-            squares[j] += offset * offset
-            changes[j] += changed
-            last_change[j] = max(last_change[j], changed * float(t))
+def _survey(matrix: Floats, survey: Floats) -> None:
+    for j in range(len(matrix)):
+        column, total, squares, changes = matrix[j], 0.0, 0.0, 0
+        for t in range(len(column) - 1):
+            offset = column[t + 1] - column[0]
+            total += offset
+            squares += offset * offset
+            changes += column[t + 1] != column[t]
+        last = len(column) - 1 if changes else 0
+        while last and column[last] == column[last - 1]:
+            last -= 1
+        survey[0, j] = column[0] + total / len(column)
+        survey[1, j] = abs(squares - total * total / len(column))
+        survey[2, j], survey[3, j] = changes, last

@@ -11,18 +11,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Floats
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.jit import inlined, kernel
 from ocostream.core.losses import KINDS, LOGISTIC, SQUARED, Loss, Objective, sigmoid
+from ocostream.core.table import ABSENT, KeyTable, table_of
 from ocostream.features.raw import RawRows
 
-_SLOTS = 1 << 18  # features share these by their hash
+MOST_FEATURES = 1 << 17  # any more share the slots of these
 _LARGEST = 1e15  # its square fits a 32-bit float
 
 
 class Diagonal(NamedTuple):
+    keys: Ints = np.zeros(0, np.int64)
     slots: NDArray[np.float32] = np.zeros((0, 2), np.float32)
-    """Each slot's weight, and its curvature beyond the penalty's."""
+    """Each key's weight, and its curvature beyond the penalty's."""
     saving: float = 0.0
 
     def after(
@@ -35,10 +37,25 @@ class Diagonal(NamedTuple):
         unit: float,
     ) -> Diagonal:
         """Take in rows, given the other features' margins and the size of a typical residual."""
-        slots = self.slots.copy() if len(self.slots) else np.zeros((_SLOTS, 2), np.float32)
+        table = table_of(self.keys, min(len(self.keys) + len(strays.keys), MOST_FEATURES))
+        strays = strays._replace(keys=strays.keys.copy())
+        _number(table, strays.keys)
+        slots = np.zeros((table.size(), 2), np.float32)
+        slots[: len(self.slots)] = self.slots
         kind, quantile = KINDS[objective.loss], float(objective.quantile)
         saving = _sweep(slots, strays, margins / unit, labels / unit, weights, kind, quantile)
-        return Diagonal(slots, self.saving + saving * unit ** (2 if kind == SQUARED else 1))
+        saving *= unit ** (2 if kind == SQUARED else 1)
+        return Diagonal(table.keys[: table.size()].copy(), slots, self.saving + saving)
+
+
+@kernel
+def _number(table: KeyTable, keys: Ints) -> None:
+    """Replace each key by its slot."""
+    for k in range(len(keys)):
+        slot = table.find(keys[k])
+        if slot == ABSENT:
+            slot = table.add(keys[k]) if table.room() else (keys[k] >> 1) % MOST_FEATURES
+        keys[k] = slot
 
 
 @kernel
@@ -76,15 +93,15 @@ def _sweep(
 
 @inlined
 def _entry(strays: RawRows, k: int) -> tuple[int, float]:
-    return (strays.keys[k] >> 1) & (_SLOTS - 1), min(max(strays.values[k], -_LARGEST), _LARGEST)
+    return strays.keys[k], min(max(strays.values[k], -_LARGEST), _LARGEST)
 
 
 @inlined
 def _implicit_slope(loss: Loss, margin: float, give: float) -> float:
     """Solve g = loss'(margin − g · give), whose root lies between 0 and loss'(margin)."""
-    near, far = 0.0, loss.at(margin).slope
-    if loss.kind == SQUARED:
-        return far / (1.0 + 2.0 * loss.weight * give)
+    near, (far, curvature, _, _) = 0.0, loss.at(margin)
+    if loss.kind == SQUARED or (loss.kind == LOGISTIC and abs(far * give) < 0.5):
+        return far / (1.0 + curvature * give)
     for _ in range(12):
         middle = 0.5 * (near + far)
         if (loss.at(margin - middle * give).slope - middle) * far > 0.0:

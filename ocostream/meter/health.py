@@ -31,12 +31,12 @@ class Health(NamedTuple):
     latest: Moments = Moments()
 
     def after(self, design: Design) -> Health:
-        (size, width), first = design.matrix.shape, design.matrix[0]
+        (width, size), first = design.matrix.shape, design.matrix[:, 0]
         same = (first == widen(self.value, width)) & (design.changes == 0.0)
         run = np.where(same, widen(self.run, width) + size, size - design.last_change)
         changes = widen(self.changes, width) + design.changes
-        self = self._replace(rows=self.rows + size, value=design.matrix[-1].copy(), run=run)
-        self = self._replace(changes=changes, usual=widen(self.usual, width))
+        self = self._replace(rows=self.rows + size, value=design.matrix[:, -1].copy(), run=run)
+        self = self._replace(changes=changes, usual=widen(self.usual, 4, width))
         if size < BLOCK:  # too few rows for a mean of their own
             return self._replace(latest=self.latest.plus(design.moments))
         shifted = self._shift(design.moments.mean) > SHIFT_DEVIATIONS
@@ -44,7 +44,7 @@ class Health(NamedTuple):
         rows, mean, squares, changes = usual = self.usual * (shifted_blocks < _NEW_NORMAL)
         gap, share = design.moments.mean - mean, size / (rows + size)
         squares = design.moments.squares + rows * share * gap * gap
-        growth = np.stack((np.full(width, size), share * gap, squares, design.changes))
+        growth = np.array((np.full(width, size), share * gap, squares, design.changes))
         # A shifted block is left out, or it would soon hide the shift by widening the deviation.
         usual += growth * (~shifted | (rows == 0.0))
         return self._replace(usual=usual, shifted_blocks=shifted_blocks, latest=design.moments)

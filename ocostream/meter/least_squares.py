@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocostream.core.arrays import Floats
+from ocostream.meter.gram import gram
 from ocostream.meter.moments import widen
 
 _NEGLIGIBLE = 1e-14  # an eigenvalue this far below the largest is rounding error
@@ -23,19 +24,18 @@ class LeastSquares(NamedTuple):
     products: Floats = np.zeros((1, 1))
 
     def after(self, matrix: Floats, labels: Floats, weights: Floats, centred: bool) -> LeastSquares:
-        width, added = matrix.shape[1], float(weights.sum())
-        mean, products = widen(self.mean, width), widen(self.products, width, axes=2)
+        width, added = len(matrix), float(weights.sum())
+        mean, products = widen(self.mean, width), widen(self.products, width, width)
         if not added:
             return LeastSquares(self.weight, mean, products)
-        data = matrix.copy()
-        data[:, 0] = labels
-        origin = data[0] * centred  # so that a constant column comes out as exactly 0
-        data -= origin
-        offset = weights @ data / added * centred
-        data -= offset
-        data *= np.sqrt(weights)[:, None]
+        # Measured from the first row, a constant column comes out as exactly 0.
+        origin = np.append(labels[0], matrix[1:, 0]) * centred
+        data = matrix - origin[:, None]
+        data[0] = labels - origin[0]
+        offset = data @ weights / added * centred
+        data -= offset[:, None]
         gap, share = origin + offset - mean, added / (self.weight + added)
-        products = products + data.T @ data + self.weight * share * np.outer(gap, gap)
+        products = products + gram(data, weights) + self.weight * share * np.outer(gap, gap)
         return LeastSquares(self.weight + added, mean + share * gap, products)
 
     def total(self) -> float:
@@ -50,7 +50,7 @@ class LeastSquares(NamedTuple):
         """Return what a model very near the best says of these rows."""
         correlations, pull, gains = self._normal_equations()
         point = gains * np.linalg.solve(correlations + 1e-8 * np.eye(len(pull)), pull)
-        return np.asarray(matrix[:, 1:] @ point + (self.mean[0] - self.mean[1:] @ point))
+        return np.asarray(point @ matrix[1:] + (self.mean[0] - self.mean[1:] @ point))
 
     def _normal_equations(self) -> tuple[Floats, Floats, Floats]:
         squares = np.diag(self.products)[1:]

@@ -18,8 +18,8 @@ from ocostream.meter.moments import Moments, widen
 from ocostream.meter.quadratics import BlockQuadratics, Rows, Setting
 from ocostream.meter.reading import Kind
 
-_HINGE_SMOOTHING = 0.1
-_RESIDUAL_SMOOTHING = 0.2  # of a typical residual
+_HINGE_SMOOTHING = 0.08
+_RESIDUAL_SMOOTHING = 0.15  # of a typical residual
 
 
 class BestLinear(NamedTuple):
@@ -61,7 +61,7 @@ class BestLinear(NamedTuple):
             margins = self.least_squares.margins(matrix)
             self = self._replace(residual=self.residual or _typical(margins - labels))
         else:
-            margins = matrix @ self.quadratics.folded.point
+            margins = self.quadratics.folded.point @ matrix
         unit = self.residual or 1.0
         return self._replace(
             rare=self.rare.after(objective, design.strays, margins, labels, weights, unit)
@@ -80,19 +80,19 @@ class BestLinear(NamedTuple):
         name = "best linear model"
         if objective.radius is not None:
             name += f" in the ball of radius {objective.radius:g}"
-        if len(self.rare.slots):
+        if len(self.rare.keys):
             return f"{name}, with a penalty on rare features", "approximate"
         return name, "exact" if objective.loss == "squared" else "estimate"
 
     def _gauge_residuals(self, objective: Objective, matrix: Floats, labels: Floats) -> BestLinear:
         if self.residual:
-            margins = matrix @ widen(self.quadratics.folded.point, matrix.shape[1])
+            margins = widen(self.quadratics.folded.point, len(matrix)) @ matrix
         else:
             ones = np.ones(len(labels))
             fit = LeastSquares().after(matrix, labels, ones, objective.fit_intercept)
             margins = fit.margins(matrix)
-        latest, blocks = _typical(margins - labels), self.quadratics.blocks
-        return self._replace(residual=self.residual + (latest - self.residual) / (blocks + 1))
+        gap, share = _typical(margins - labels) - self.residual, len(labels) / self.moments.rows
+        return self._replace(residual=self.residual + gap * (share if self.residual else 1.0))
 
     def _setting(self, objective: Objective, columns: Columns) -> Setting:
         shape = geometry(objective, columns, self.moments)

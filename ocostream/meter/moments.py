@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats
 
@@ -30,10 +29,10 @@ class Moments(NamedTuple):
         return np.sqrt(self.squares / max(self.rows, 1))
 
 
-def widen(array: NDArray[Any], width: int, axes: int = 1) -> NDArray[Any]:
-    """Return the array with zeros for new columns, on its last `axes` axes."""
-    if array.shape[-1] == width:
+def widen(array: Floats, *shape: int) -> Floats:
+    """Return the array in the leading corner of zeros of this shape, to make room for columns."""
+    if array.shape == shape:
         return array
-    wide = np.zeros((*array.shape[:-axes], *[width] * axes), array.dtype)
+    wide = np.zeros(shape)
     wide[tuple(map(slice, array.shape))] = array
     return wide

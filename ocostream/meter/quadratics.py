@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats
 from ocostream.meter.geometry import Geometry
+from ocostream.meter.gram import gram
 from ocostream.meter.losses import Ramps
 from ocostream.meter.moments import widen
 
@@ -20,10 +21,9 @@ KEPT = 1024  # rows
 
 _NEWTON_STEPS = 40
 _TOLERANCE = 1e-4  # of the total loss
-_REACH = 3.0  # in standard errors: how far a row's margin is expected to move
-_BLOCKS_A_SKIP = 8  # after each so many blocks, one more may pass between solves
-_MOST_SKIPS = 32
-FULL = 0
+_REACH = 6.0  # in standard errors: how far a row's margin is expected to move
+_STILL = 0.2  # in units of the smoothing: a move of the margins that is not worth a solve
+_SHARPENING = 4.0  # a total is solved with this much less smoothing
 
 
 class Quadratic(NamedTuple):
@@ -34,6 +34,10 @@ class Quadratic(NamedTuple):
     gradient: Floats = np.zeros(1)
     hessian: Floats = np.zeros((1, 1))
 
+    def widened(self, width: int) -> Quadratic:
+        point, gradient = widen(self.point, width), widen(self.gradient, width)
+        return Quadratic(point, self.value, gradient, widen(self.hessian, width, width))
+
     def about(self, point: Floats) -> Quadratic:
         step = point - self.point
         bend = self.hessian @ step
@@ -41,21 +45,28 @@ class Quadratic(NamedTuple):
         return Quadratic(point, value, self.gradient + bend, self.hessian)
 
     def plus(self, matrix: Floats, values: Floats, slopes: Floats, curvatures: Floats) -> Quadratic:
-        scaled = matrix * np.sqrt(curvatures)[:, None]
-        value, gradient = self.value + float(values.sum()), self.gradient + slopes @ matrix
-        return Quadratic(self.point, value, gradient, self.hessian + scaled.T @ scaled)
+        value, gradient = self.value + float(values.sum()), self.gradient + matrix @ slopes
+        return Quadratic(self.point, value, gradient, self.hessian + gram(matrix, curvatures))
 
 
 class Rows(NamedTuple):
-    matrix: Floats = np.zeros((0, 1))
+    matrix: Floats = np.zeros((1, 0))
     ramps: Ramps = Ramps(np.zeros(0), np.zeros(0), np.zeros(0))
 
+    @property
+    def size(self) -> int:
+        return len(self.ramps.weights)
+
     def pick(self, chosen: NDArray[np.bool_]) -> Rows:
-        return Rows(self.matrix[chosen], Ramps(*(column[chosen] for column in self.ramps)))
+        rows = np.flatnonzero(chosen)
+        return Rows(self.matrix.take(rows, axis=1), Ramps(*(ramp[rows] for ramp in self.ramps)))
 
     def then(self, later: Rows) -> Rows:
-        matrix = np.concatenate((widen(self.matrix, later.matrix.shape[1]), later.matrix))
-        return Rows(matrix, Ramps(*map(np.append, self.ramps, later.ramps)))
+        earlier = widen(self.matrix, len(later.matrix), self.size)
+        if not later.size:
+            return Rows(earlier, self.ramps)
+        ramps = Ramps(*map(np.concatenate, zip(self.ramps, later.ramps, strict=True)))
+        return Rows(np.concatenate((earlier, later.matrix), axis=1), ramps)
 
 
 class Setting(NamedTuple):
@@ -71,46 +82,55 @@ class BlockQuadratics(NamedTuple):
     kept: Rows = Rows()
     firmness: Floats = np.zeros(1)
     """The diagonal of the whole loss's Hessian, at the last solve."""
-    safe_risk: float = 0.0
+    safe_risk: float = -1.0
     """The largest risk that the last solve folded."""
-    blocks: int = 0
-    skipped: int = 0
+    pull: Floats = np.zeros(1)
+    """The gradient of the rows since then."""
 
     def after(self, rows: Rows, setting: Setting) -> BlockQuadratics:
-        """Take in a block. On a long stream the best model moves little, and is solved for less."""
-        width, (point, value, gradient, hessian) = rows.matrix.shape[1], self.folded
-        folded = Quadratic(
-            widen(point, width), value, widen(gradient, width), widen(hessian, width, axes=2)
-        )
-        self = self._replace(folded=folded, blocks=self.blocks + 1, skipped=self.skipped + 1)
-        if self.skipped <= min(self.blocks // _BLOCKS_A_SKIP, _MOST_SKIPS):
-            firmness = widen(self.firmness, width) + setting.geometry.ridge
-            folded, risky, _ = _fold(folded, rows, setting, firmness, self.safe_risk)
-            self = self._replace(folded=folded, kept=self.kept.then(risky))
-            if len(self.kept.matrix) <= 2 * KEPT:
-                return self
-        else:
-            self = self._replace(kept=self.kept.then(rows))
-        folded, hessian = self._solve(setting, _TOLERANCE)
-        firmness = np.diag(hessian).copy()
-        folded, kept, safe_risk = _fold(
-            folded, self.kept, setting, hessian if FULL else firmness, None
-        )
-        return BlockQuadratics(folded, kept, firmness, safe_risk, self.blocks)
+        """Take in a block. The longer the stream, the less often the best model needs a solve."""
+        width = len(rows.matrix)
+        self = self._replace(folded=self.folded.widened(width))
+        if self.safe_risk >= 0.0 and self.kept.size <= 1.5 * KEPT:
+            expansion = _expand(rows, self.folded.point, setting)
+            firmness = np.maximum(widen(self.firmness, width), np.diag(self.folded.hessian))
+            firmness += setting.geometry.ridge
+            pull = widen(self.pull, width) + rows.matrix @ expansion.slopes
+            if self._move(rows, pull, firmness) <= _STILL * setting.smoothing:
+                safe = expansion.risks(firmness) <= self.safe_risk
+                folded = expansion.fold(self.folded, safe)
+                return self._replace(
+                    folded=folded, kept=self.kept.then(rows.pick(~safe)), pull=pull
+                )
+        rows = self.kept.then(rows)
+        folded, firmness = self._replace(kept=rows)._solve(setting, _TOLERANCE)
+        expansion = _expand(rows, folded.point, setting)
+        risks = expansion.risks(firmness)
+        safe_risk = float(np.partition(risks, -KEPT - 1)[-KEPT - 1]) if len(risks) > KEPT else -1.0
+        safe = risks <= safe_risk
+        return BlockQuadratics(expansion.fold(folded, safe), rows.pick(~safe), firmness, safe_risk)
 
     def total(self, setting: Setting) -> float:
         """Return the least total loss."""
-        folded, _ = self._solve(setting, _TOLERANCE / 100.0)
+        smoothing = setting.rounding or setting.smoothing / _SHARPENING
+        folded, _ = self._solve(setting._replace(smoothing=smoothing), _TOLERANCE / 10.0)
         matrix, ramps = self.kept
-        kept = float(ramps.values(matrix @ folded.point, setting.rounding).sum())
+        kept = float(ramps.values(folded.point @ matrix, setting.rounding).sum())
         return max(folded.value, 0.0) + kept
 
+    def _move(self, rows: Rows, pull: Floats, firmness: Floats) -> float:
+        """Foresee how far a solve would move these rows' margins, as a root mean square."""
+        hessian = self.folded.hessian.copy()
+        np.fill_diagonal(hessian, firmness * (1.0 + 1e-12))
+        moves = np.linalg.solve(hessian, pull) @ rows.matrix
+        return float(np.sqrt(moves @ moves / len(moves)))
+
     def _solve(self, setting: Setting, tolerance: float) -> tuple[Quadratic, Floats]:
-        """Take damped Newton steps. Return `folded` about the best point, and the whole Hessian."""
+        """Take damped Newton steps. Return `folded` about the best point, and the firmness."""
         (matrix, ramps), (geometry, _, smoothing) = self.kept, setting
 
         def trial(point: Floats) -> tuple[Quadratic, Floats, float]:
-            folded, margins = self.folded.about(point), matrix @ point
+            folded, margins = self.folded.about(point), point @ matrix
             paid = ramps.values(margins, smoothing).sum() + 0.5 * geometry.ridge @ (point * point)
             return folded, margins, folded.value + float(paid)
 
@@ -129,30 +149,37 @@ class BlockQuadratics(NamedTuple):
                     break
             if total == before or promised <= tolerance * abs(total):
                 break
-        return folded, hessian
+        return folded, np.diag(hessian).copy()
 
 
-def _fold(
-    folded: Quadratic, rows: Rows, setting: Setting, firmness: Floats, safe_risk: float | None
-) -> tuple[Quadratic, Rows, float]:
-    """Fold the rows whose risk is safe, or else all but the riskiest. Return the rest too."""
-    (matrix, ramps), (_, rounding, smoothing) = rows, setting
-    margins = matrix @ folded.point
-    values = ramps.values(margins, smoothing)
-    slopes, curvatures = ramps.derivatives(margins, smoothing)
-    if firmness.ndim == 2:
-        reach = _REACH * np.sqrt(
-            np.abs(np.einsum("ij,ij->i", matrix @ np.linalg.inv(firmness), matrix))
-        )
-    else:
-        reach = _REACH * np.sqrt(np.square(matrix) @ (1.0 / firmness))
-    moves = np.stack((reach, -reach))
-    expansions = values + moves * (slopes + 0.5 * moves * curvatures)
-    risks = np.abs(ramps.values(margins + moves, smoothing) - expansions).max(axis=0)
-    if safe_risk is None:
-        safe_risk = float(np.partition(risks, -KEPT - 1)[-KEPT - 1]) if len(risks) > KEPT else -1.0
-    safe = risks <= safe_risk
-    if rounding != smoothing:
-        values = ramps.values(margins, rounding)
-    folded = folded.plus(matrix, safe * values, safe * slopes, safe * curvatures)
-    return folded, rows.pick(~safe), safe_risk
+class _Expansion(NamedTuple):
+    """The smoothed losses of some rows, to second order about their margins."""
+
+    rows: Rows
+    setting: Setting
+    margins: Floats
+    values: Floats
+    slopes: Floats
+    curvatures: Floats
+
+    def risks(self, firmness: Floats) -> Floats:
+        """Return how wrong each row's expansion would be, if its margin moved as far as it may."""
+        reach = _REACH * np.sqrt((1.0 / firmness) @ np.square(self.rows.matrix))
+        moves = np.array((reach, -reach))
+        expanded = self.values + moves * (self.slopes + 0.5 * moves * self.curvatures)
+        actual = self.rows.ramps.values(self.margins + moves, self.setting.smoothing)
+        return np.asarray(np.abs(actual - expanded).max(axis=0))
+
+    def fold(self, folded: Quadratic, chosen: NDArray[np.bool_]) -> Quadratic:
+        """Add the chosen rows to a quadratic about the same point, at their true loss."""
+        values = self.values if self.setting.rounding else self.rows.ramps.values(self.margins, 0.0)
+        # Far from its kink a loss is straight. Bend it so that it cannot promise less than 0.
+        curvatures = np.maximum(self.curvatures, 0.5 * self.slopes**2 / (self.values + 1e-300))
+        terms = (chosen * term for term in (values, self.slopes, curvatures))
+        return folded.plus(self.rows.matrix, *terms)
+
+
+def _expand(rows: Rows, point: Floats, setting: Setting) -> _Expansion:
+    margins, smoothing = point @ rows.matrix, setting.smoothing
+    values = rows.ramps.values(margins, smoothing)
+    return _Expansion(rows, setting, margins, values, *rows.ramps.derivatives(margins, smoothing))

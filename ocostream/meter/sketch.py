@@ -12,7 +12,7 @@ def regroup(points: Floats, count: int) -> Floats:
 
     In the result every row but the first holds a group's weighted means.
     """
-    points = points[:, points[0] > 0.0]
+    points = points.compress(points[0] > 0.0, axis=1)
     if not points.size:
         return points
     points = points.take(np.argsort(points[1]), axis=1)

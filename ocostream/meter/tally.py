@@ -30,38 +30,37 @@ class Tally(NamedTuple):
     """Each column's loss, and then that of the experts' mean."""
     sequels: Floats = np.zeros((2, 3))
     """The weight of each class after a negative label, a positive one, or none."""
-    ranks: Floats = np.zeros((2, 1))
-    """The weight of each class in each bin of the score."""
+    ranks: Floats = np.zeros((3, 1))
+    """In each bin of the score, the weight of each class and the sum of the predictions."""
     spread: LeastSquares = LeastSquares()
     """The labels' moments, under the squared loss."""
     labels: Floats = np.zeros((2, 0))
     """The labels in groups, under the absolute and quantile losses."""
     predictions: Floats = np.zeros((3, 0))
-    """The predictions in groups, with their labels."""
+    """The predictions in groups, with their labels, where those are quantities."""
 
     def after(self, objective: Objective, block: Block) -> Tally:
         _, labels, weights, predictions, losses, _ = block
         threshold = 0.0 if objective.loss == "hinge" else 0.5
         right = (predictions > threshold) == (labels > 0.5)
-        sums = np.stack((np.ones(block.size), losses, predictions, labels, right)) @ weights
-        points = np.hstack((self.predictions, (weights, predictions, labels)))
-        self = self._replace(
-            sums=self.sums + sums,
-            baselines=self.baselines + _baseline_losses(objective, block),
-            predictions=regroup(points, _GROUPS),
-        )
+        sums = np.array((np.ones(block.size), losses, predictions, labels, right)) @ weights
+        baselines = self.baselines + _baseline_losses(objective, block)
+        self = self._replace(sums=self.sums + sums, baselines=baselines)
         if _has_classes(objective):
             previous = block.baselines[:, 0]
             before = (previous > 0.5) + 2 * np.isnan(previous)
             scores = margins_of(Objective("logistic"), predictions) if threshold else predictions
             # Bins are finest near an even chance, and still part the surest scores.
             ranks = np.clip((np.arcsinh(scores) / 10.0 + 0.5) * _RANKS, 0, _RANKS - 1).astype(int)
+            amounts = (weights * (1.0 - labels), weights * labels, weights * predictions)
             return self._replace(
-                sequels=self.sequels + _by_class(before, block, 3),
-                ranks=self.ranks + _by_class(ranks, block, _RANKS),
+                sequels=self.sequels + [np.bincount(before, a, 3) for a in amounts[:2]],
+                ranks=self.ranks + [np.bincount(ranks, a, _RANKS) for a in amounts],
             )
+        points = np.hstack((self.predictions, (weights, predictions, labels)))
+        self = self._replace(predictions=regroup(points, _GROUPS))
         if objective.loss == "squared":
-            return self._replace(spread=self.spread.after(labels[:, None], labels, weights, True))
+            return self._replace(spread=self.spread.after(labels[None], labels, weights, True))
         return self._replace(labels=regroup(np.hstack((self.labels, (weights, labels))), _GROUPS))
 
     def scores(self, objective: Objective, names: Sequence[str]) -> Scores | None:
@@ -81,7 +80,10 @@ class Tally(NamedTuple):
         return Scores(loss, baselines, prediction, label, accuracy, _auc(self.ranks))
 
     def calibration(self) -> tuple[Bin, ...]:
-        return tuple(map(Bin, *regroup(self.predictions, _CALIBRATION_BINS).tolist()))
+        negatives, positives, predicted = self.ranks[:, self.ranks[:2].any(axis=0)]
+        weights = negatives + positives
+        points = np.hstack((self.predictions, (weights, predicted / weights, positives / weights)))
+        return tuple(map(Bin, *regroup(points, _CALIBRATION_BINS).tolist()))
 
     def _best_constant(self, objective: Objective) -> float:
         if _has_classes(objective):
@@ -111,11 +113,6 @@ def _baseline_losses(objective: Objective, block: Block) -> Floats:
     return totals
 
 
-def _by_class(bins: Floats, block: Block, count: int) -> Floats:
-    shares = (1.0 - block.labels, block.labels)
-    return np.stack([np.bincount(bins, block.weights * share, count) for share in shares])
-
-
 def _best_for_each(objective: Objective, classes: Floats) -> float:
     """Return the loss of the best constant for each group, given its weight in each class."""
     if objective.loss == "hinge":
@@ -126,7 +123,7 @@ def _best_for_each(objective: Objective, classes: Floats) -> float:
 
 
 def _auc(ranks: Floats) -> float | None:
-    negatives, positives = ranks
+    negatives, positives, _ = ranks
     if not (negatives.any() and positives.any()):
         return None
     beaten = (np.cumsum(negatives) - 0.5 * negatives) / negatives.sum()
