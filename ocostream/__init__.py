@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ocostream import recipes
-    from ocostream.checkpoint import load, save
     from ocostream.estimators import (
         BlendClassifier,
         BlendRegressor,
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
         ParameterFreeRegressor,
     )
     from ocostream.meter import RegretMeter
+    from ocostream.stream import load, save
 
 __all__ = [
     "BlendClassifier",
@@ -29,7 +29,7 @@ __all__ = [
     "save",
 ]
 
-_ROOMS = {"RegretMeter": "meter", "load": "checkpoint", "save": "checkpoint"}
+_ROOMS = {"RegretMeter": "meter", "load": "stream", "save": "stream"}
 
 
 def __getattr__(name: str) -> Any:

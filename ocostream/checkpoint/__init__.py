@@ -1,6 +1,6 @@
 """The stored format: versioned, checksummed, written atomically, and free of pickle."""
 
-from ocostream.checkpoint.codec import FORMAT_VERSION, decode, encode
+from ocostream.checkpoint.codec import FORMAT_VERSION, decode, encode, refusing_inconsistency
 from ocostream.checkpoint.files import read, write
 
-__all__ = ["FORMAT_VERSION", "decode", "encode", "read", "write"]
+__all__ = ["FORMAT_VERSION", "decode", "encode", "read", "refusing_inconsistency", "write"]

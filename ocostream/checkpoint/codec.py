@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import struct
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -61,6 +63,19 @@ def check_header(start: bytes, size: int) -> None:
     if size != expected:
         fault = "truncated" if size < expected else "damaged"
         raise CheckpointError(f"the checkpoint is {fault}: it has {size} bytes, not {expected}")
+
+
+@contextmanager
+def refusing_inconsistency() -> Iterator[None]:
+    """Guard code that rebuilds objects from a state, which may be intact and yet make no sense."""
+    try:
+        yield
+    except CheckpointError:
+        raise
+    except KeyError as error:
+        raise CheckpointError(f"the stored state is inconsistent: {error} is missing") from error
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise CheckpointError(f"the stored state is inconsistent: {error}") from error
 
 
 def _pack_numpy(value: object) -> object:

@@ -146,6 +146,8 @@ class Job(_Section, frozen=True, kw_only=True):
             raise InputError("`window` must be at least 1")
         if self.columns.positive is not None and not self.has_classes:
             raise InputError(f"`positive` names a class, and a {self.model.kind} model has none")
+        if self.columns.categorical and self.model.kind == "experts":
+            raise InputError("experts give numbers, so no column can be `categorical`")
         if self.labels and self.columns.id is None:
             raise InputError("[labels] needs `id` under [columns], to match labels to events")
         if self.labels and self.labels.time and self.columns.time is None:
@@ -189,6 +191,15 @@ class Job(_Section, frozen=True, kw_only=True):
         }
         # Unset settings are left out, so that a later release can add one.
         return {name: value for name, value in settings.items() if value not in (None, [])}
+
+    def difference_from(self, stored: Job, among: tuple[str, ...] = ("",)) -> str | None:
+        """Describe a setting of `identity()` that differs, among those with these prefixes."""
+        now, then = self.identity(), stored.identity()
+        for name in sorted(now.keys() | then.keys(), key=lambda name: (name != "model.kind", name)):
+            if name.startswith(among) and now.get(name) != then.get(name):
+                was, is_now = (repr(s[name]) if name in s else "not set" for s in (then, now))
+                return f"{name} was {was}, and is now {is_now}"
+        return None
 
     def fingerprint(self) -> str:
         """A short hash of `identity()`."""

@@ -52,7 +52,7 @@ class JoinStatus:
     """Seconds (or events) from an event to its label."""
     counts: Mapping[str, int]
     """How often each rule applied: `matched`, `timed_out`, `evicted`, `duplicate_id`,
-    `duplicate_label`, `early_label`, `late_label`, `unmatched_label`."""
+    `duplicate_label`, `early_label`, `late_label`, `unmatched_label`, `late_event`."""
 
 
 @dataclass(frozen=True)

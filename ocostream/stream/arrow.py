@@ -1,0 +1,59 @@
+"""The runner over Arrow data, for use from Python."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ocostream.errors import InputError
+from ocostream.stream.job import Job
+from ocostream.stream.ports import Assigned, Batch, Listener
+from ocostream.stream.replay import replay_labels
+from ocostream.stream.results import Outcome
+from ocostream.stream.runner import run
+from ocostream.stream.task import Task
+
+_MOST_ROWS = 1 << 15
+
+
+def run_arrow(
+    data: Any,
+    job: Job | Task,
+    *,
+    on_outcome: Callable[[Outcome], object] | None = None,
+    listeners: Sequence[Listener] = (),
+) -> Task:
+    """Run a job, or carry a task on, over `data`. Return the task, with its models and its meter.
+
+    `data` is a record batch reader, an iterable of record batches, or anything that exports an
+    Arrow stream, such as a table or a frame. Labels with a time of their own come at that time.
+    `on_outcome` is given each batch's predictions and rejects.
+    """
+    task = job if isinstance(job, Task) else Task(job)
+    batches = replay_labels(_batches(data), task.job)
+    run(itertools.chain([Assigned(task, _Callback(on_outcome))], batches), listeners)
+    return task
+
+
+class _Callback(NamedTuple):
+    on_outcome: Callable[[Outcome], object] | None
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        if self.on_outcome:
+            self.on_outcome(outcome)
+
+    def commit(self, task: Task) -> None:
+        """Nothing here is durable: the caller saves the task."""
+
+
+def _batches(data: Any) -> Iterator[Batch]:
+    if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatchReader):
+        data = pa.RecordBatchReader.from_stream(data)
+    for rows in data:
+        if not isinstance(rows, pa.RecordBatch):
+            raise InputError(f"expected Arrow record batches, and found a {type(rows).__name__}")
+        for start in range(0, rows.num_rows, _MOST_ROWS):
+            yield Batch(rows.slice(start, _MOST_ROWS))

@@ -1,0 +1,54 @@
+"""NumPy arrays to and from Arrow's buffers.
+
+pyarrow's own conversions import pandas where it is installed, which takes longer than a small run.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+Mask = NDArray[np.bool_]
+
+
+def to_arrow(values: NDArray[Any], present: Mask | None = None) -> pa.Array:
+    """Return numbers or booleans as an Arrow array, null where not `present`."""
+    data = _pack(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    validity = None if present is None else _pack(present)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def to_numpy(array: pa.Array, dtype: DTypeLike, missing: float) -> NDArray[Any]:
+    """Return a copy of an array whose elements are laid out as `dtype`, with nulls filled in."""
+    if array.null_count == len(array):
+        return np.full(len(array), missing, dtype)
+    if dtype is bool:
+        values = _unpack(array, array.buffers()[1])
+    else:
+        values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    filled = values.copy()
+    if array.null_count:
+        filled[~is_present(array)] = missing
+    return filled
+
+
+def is_present(array: pa.Array) -> Mask:
+    if isinstance(array, pa.UnionArray | pa.RunEndEncodedArray):  # they have no bitmap
+        return to_numpy(array.is_valid(), bool, False)
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    return _unpack(array, array.buffers()[0])
+
+
+def _pack(mask: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def _unpack(array: pa.Array, bitmap: pa.Buffer) -> Mask:
+    bits = np.unpackbits(
+        np.frombuffer(bitmap, np.uint8), count=array.offset + len(array), bitorder="little"
+    )
+    return bits[array.offset :].view(bool)

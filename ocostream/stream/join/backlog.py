@@ -1,0 +1,121 @@
+"""The events whose wait is not over, in one set of arrays that the models read in place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ocostream.core.state import State
+from ocostream.features import RawRows, concat_rows
+from ocostream.features.raw import starts_of
+from ocostream.stream.events import Events
+from ocostream.stream.join.blocks import (
+    block_numbers,
+    block_span,
+    changed_blocks,
+    stored_blocks,
+    stored_field,
+)
+
+_STORED = {"models": np.int64, "weights": float, "served": float, "baselines": float}
+
+
+class Backlog:
+    """Holds the events at the positions `live`. Row 0 of `events` is the position `first`."""
+
+    def __init__(self, served_width: int, n_baselines: int) -> None:
+        self._widths = served_width, n_baselines
+        self.live = self._saved = range(0)
+        self._allocate(0, 0)
+
+    @property
+    def events(self) -> Events:
+        return self._slice(range(self.first, self.live.stop))
+
+    def append(self, events: Events) -> None:
+        rows = concat_rows([events.rows]) if events.rows.shared_keys else events.rows
+        room, used = self._room, self.live.stop - self.first
+        n_rows, n_values = rows.n_rows(), int(rows.starts[-1] - rows.starts[0])
+        filled = room.rows.starts[used]
+        if used + n_rows > len(room.models) or filled + n_values > len(room.rows.values):
+            kept = self._slice(self.live)
+            n_values += int(filled - kept.rows.starts[0])
+            # Half as much again keeps the copying linear. What is spent is left behind.
+            self._allocate(3 * (len(self.live) + n_rows) // 2, 3 * n_values // 2)
+            self._write(kept)
+        self._write(events._replace(rows=rows))
+
+    def release(self, position: int) -> None:
+        """Give up the events before `position`. They stay readable until the next append."""
+        self.live = range(position, self.live.stop)
+
+    def part_names(self) -> list[str]:
+        return [f"events.rows/{number}" for number in block_numbers(self.live)]
+
+    def take_changes(self) -> list[str]:
+        """Return the parts that changed since the last call."""
+        changed, self._saved = changed_blocks(self._saved, self.live), self.live
+        return [f"events.rows/{number}" for number in changed]
+
+    def part(self, number: int) -> State | None:
+        span = block_span(number, self.live)
+        if not span:
+            return None
+        events = self._slice(span)
+        rows = concat_rows([events.rows])
+        # Most keys repeat from row to row, so each is stored once.
+        keys, codes = np.unique(rows.keys, return_inverse=True)
+        return {
+            "sizes": np.diff(rows.starts).astype(np.int32),
+            "keys": keys,
+            "codes": codes.astype(np.min_scalar_type(len(keys))),
+            "values": rows.values,
+            **{name: getattr(events, name).copy() for name in _STORED},
+        }
+
+    def restore(self, span: range, parts: Mapping[str, State], n_models: int) -> None:
+        self.live, self._saved = range(span.start, span.start), span
+        self._allocate(0, 0)
+        blocks = stored_blocks(parts, "events.rows", span)
+        for number, block in zip(block_numbers(span), blocks, strict=True):
+            self.append(self._read_block(block, len(block_span(number, span)), n_models))
+
+    def _read_block(self, block: State, count: int, n_models: int) -> Events:
+        fields = {name: stored_field([block], name, kind, count) for name, kind in _STORED.items()}
+        sizes = stored_field([block], "sizes", np.int64, count)
+        if sizes.min() < 0 or not np.all((fields["models"] >= 0) & (fields["models"] < n_models)):
+            raise ValueError("the pending rows are out of range")
+        starts = starts_of(sizes)
+        keys = block["keys"][stored_field([block], "codes", np.int64, starts[-1])]
+        rows = RawRows(starts, keys, stored_field([block], "values", float, starts[-1]))
+        return Events(rows, labels=np.full(count, np.nan), **fields)
+
+    def _allocate(self, n_rows: int, n_values: int) -> None:
+        self.first = self.live.start
+        self.live = range(self.first, self.first)
+        self._room = Events(
+            RawRows(np.zeros(n_rows + 1, int), np.empty(n_values, int), np.empty(n_values)),
+            np.empty(n_rows, int),
+            np.empty(n_rows),
+            np.empty(n_rows),
+            *(np.empty((n_rows, width)) for width in self._widths),
+        )
+
+    def _write(self, events: Events) -> None:
+        source, target = events.rows, self._room.rows
+        start, count = self.live.stop - self.first, source.n_rows()
+        values = slice(source.starts[0], source.starts[-1])
+        starts = source.starts + (target.starts[start] - values.start)
+        target.starts[start : start + count + 1] = starts
+        target.keys[starts[0] : starts[-1]] = source.keys[values]
+        target.values[starts[0] : starts[-1]] = source.values[values]
+        for room, field in zip(self._room[1:], events[1:], strict=True):
+            room[start : start + count] = field
+        self.live = range(self.live.start, self.live.stop + count)
+
+    def _slice(self, span: range) -> Events:
+        start, stop = span.start - self.first, span.stop - self.first
+        rows, *fields = self._room
+        rows = RawRows(rows.starts[start : stop + 1], rows.keys, rows.values)
+        return Events(rows, *(field[start:stop] for field in fields))

@@ -1,0 +1,58 @@
+"""Stream time, which only messages move, and which one wrong timestamp cannot carry away."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ocostream.core.arrays import Records
+from ocostream.core.jit import inlined
+from ocostream.stream.cells import NO_TIME
+
+PATIENCE = 1000
+"""After this many messages in a row from far behind the clock, it is the clock that is wrong."""
+
+CLOCK = np.dtype(
+    (
+        np.record,
+        [
+            ("now", np.int64),  # the latest time that is believed
+            ("elapsed", np.int64),  # how far the clock has run; unlike `now`, it never goes back
+            ("doubted", np.int64),  # the last message's time, if it was too far ahead to believe
+            ("behind", np.int64),  # how many messages in a row came from far behind
+        ],
+    )
+)
+
+
+def new_clock() -> Records:
+    return np.array([(NO_TIME, 0, NO_TIME, 0)], CLOCK)
+
+
+@inlined
+def tick(clock: Records, time: int, wait: int) -> int:
+    """Show the clock a message's time, and return the reading from which that message waits.
+
+    A leap of more than `wait` is believed only when the next message leaps too.
+    """
+    hands = clock[0]
+    if time == NO_TIME:
+        return int(hands.elapsed)
+    if time - hands.now > wait and hands.doubted != NO_TIME:
+        agreed = min(time, hands.doubted)
+        hands.elapsed += _leap(agreed - hands.now, wait)
+        hands.now = agreed
+    ahead = time - hands.now
+    hands.doubted = time if ahead > wait else NO_TIME
+    hands.behind = hands.behind + 1 if ahead < -wait else 0
+    if ahead > wait:
+        return int(hands.elapsed + _leap(ahead, wait))
+    if ahead > 0 or hands.behind == PATIENCE:
+        hands.elapsed += max(ahead, 0)
+        hands.now = time
+    return int(hands.elapsed)
+
+
+@inlined
+def _leap(length: int, wait: int) -> int:
+    """Nothing is remembered beyond twice the wait, so no leap needs to count for more."""
+    return min(length, 2 * wait + 1)

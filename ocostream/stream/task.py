@@ -1,0 +1,234 @@
+"""One shard of a job: batches in, predictions out, and all that must be stored to carry on."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from ocostream import checkpoint
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.state import State
+from ocostream.errors import CheckpointError, InputError
+from ocostream.estimators import LEARN, PREDICT, Estimator, Steps
+from ocostream.estimators.steps import PREDICTION
+from ocostream.features.arrow import encode_columns
+from ocostream.meter import Monitor
+from ocostream.stream import saving, warm
+from ocostream.stream.buffers import Mask, to_arrow
+from ocostream.stream.events import Events
+from ocostream.stream.job import Job
+from ocostream.stream.join import Join, Schedule
+from ocostream.stream.metering import Metering
+from ocostream.stream.models import NO_MODEL, Models
+from ocostream.stream.results import Outcome, Reject, Status
+from ocostream.stream.roles import Fields, Roles, Sheet
+
+_COUNTS = ("consumed", "predictions", "examples")
+
+
+class Task:
+    """Runs a job over batches. Results never depend on how the rows were cut into batches.
+
+    `warm_start` is an estimator, an earlier task, or the path of a checkpoint of either. Only its
+    models are taken, and it is left as it was.
+    """
+
+    def __init__(
+        self, job: Job, warm_start: Task | Estimator | str | os.PathLike[str] | None = None
+    ) -> None:
+        if isinstance(warm_start, str | os.PathLike):
+            warm_start = saving.read(warm_start)
+        if isinstance(warm_start, Task):
+            models = warm.from_task(job, warm_start.job, warm_start._models)
+            roles = Roles(job, warm_start._roles.state())
+        else:
+            models = warm.from_estimator(job, warm_start or job.model.build())
+            roles = Roles(job)
+        if job.columns.key is None:
+            models.add(None)
+        monitor = Monitor(models.fleet.prototype.objective, job.window, job.baselines)
+        self._assemble(job, roles, models, monitor)
+
+    def _assemble(self, job: Job, roles: Roles, models: Models, monitor: Monitor) -> None:
+        self.job = job
+        self.extra: State | None = None
+        """What was passed to `save`, in a task that came from `load`."""
+        self._roles, self._models, self._metering = roles, models, Metering(monitor)
+        self._join = job.labels and Join(job, roles.assumed_label(), models.fleet.served_width)
+        self._counts = dict.fromkeys(_COUNTS, 0)
+        self._rejected: Counter[str] = Counter()
+        self._changed = {"job", "progress", "meter"}
+
+    def process(
+        self, rows: pa.RecordBatch, is_label: Mask | None = None, stamps: Ints | None = None
+    ) -> Outcome:
+        """Predict each event and learn what can be learnt, in order. Bad rows touch no model."""
+        sheet = Sheet(rows, is_label)
+        fields = self._roles.read(sheet, stamps)
+        models = self._assign_models(sheet, fields)
+        answered = np.flatnonzero(sheet.accepted & ~sheet.is_label)
+        schedule = self._schedule(sheet, fields, self._events(fields, models, answered))
+        events, steps = schedule.events, schedule.steps
+        self._models.run(events, steps)
+
+        learnt = steps.row[steps.action >= LEARN]
+        learnt = learnt[events.weights[learnt] > 0.0]
+        in_place = self._join is None and len(learnt) == len(answered)
+        self._metering.observe(events if in_place else events.take(learnt))
+
+        rejects = sorted(sheet.rejects, key=lambda reject: reject.row)
+        self.count_rejects(rejects)
+        for name, count in zip(_COUNTS, (sheet.size, len(answered), len(learnt)), strict=True):
+            self._counts[name] += count
+        self._changed.update(("progress", "meter") if len(learnt) else ("progress",))
+        served = events.served[len(events.served) - len(answered) :, PREDICTION].copy()
+        predictions = self._predictions(sheet, answered, served)
+        return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
+
+    def count_rejects(self, rejects: Sequence[Reject]) -> None:
+        """Count input that never became a row."""
+        if rejects:
+            self._rejected.update(reject.reason for reject in rejects)
+            self._changed.add("progress")
+
+    def status(self) -> Status:
+        """Return the counts, losses and regret so far."""
+        one_aggregator = self.job.model.kind == "experts" and self.job.columns.key is None
+        weights = self.estimator().weights if one_aggregator else {}
+        return Status(
+            **self._counts,
+            inherited=self._models.inherited_examples,
+            rejected=dict(self._rejected),
+            models=len(self._models.keys),
+            reading=self._metering.monitor.reading(self._models.fleet.lexicon.name),
+            join=self._join.status() if self._join else None,
+            expert_weights={str(name): weight for name, weight in weights.items()},
+        )
+
+    def keys(self) -> list[str]:
+        """Return the keys met so far, as text and in order. A job without `key` has none."""
+        return [key for key in self._models.keys if key is not None]
+
+    def estimator(self, key: str | int | None = None) -> Estimator:
+        """Return a copy of the model, or of one key's."""
+        name = None if key is None else str(key)
+        if name in self._models:
+            return self._models.estimator(name)
+        if self.job.columns.key is None:
+            raise InputError("there is one model for all rows: name no key")
+        if key is None:
+            raise InputError(f"there is a model for each {self.job.columns.key!r}: name a key")
+        raise InputError(f"there is no model for the key {name!r}")
+
+    def parts(self) -> dict[str, State]:
+        """Return a copy of the whole state, in named parts."""
+        parts = {name: self._part(name) for name in ("job", "progress", "meter")}
+        for store in filter(None, (self._models, self._join)):
+            parts.update({name: store.part(name) for name in store.part_names()})
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def changed_parts(self) -> dict[str, State | None]:
+        """Return the parts that changed since the last call or a restore. None means deleted."""
+        parts = {name: self._part(name) for name in sorted(self._changed)}
+        self._changed.clear()
+        for store in filter(None, (self._models, self._join)):
+            parts.update({name: store.part(name) for name in store.take_changes()})
+        return parts
+
+    @classmethod
+    def restore(cls, job: Job | None, parts: Mapping[str, State]) -> Self:
+        """Return the task whose parts these are, to carry on under `job`, or under its own."""
+        with checkpoint.refusing_inconsistency():
+            stored = msgspec.convert(parts["job"], Job)
+            job = job or stored
+            if difference := job.difference_from(stored):
+                raise CheckpointError(
+                    f"the stored state belongs to another job: {difference}; "
+                    "change the setting back, or start from fresh state"
+                )
+            progress = parts["progress"]
+            models = Models.restore(progress["models"], parts)
+            if (job.columns.key is None) != (models.keys == [None]):
+                raise ValueError("the models do not fit the job's key")
+            task = cls.__new__(cls)
+            monitor = Monitor.from_state(parts["meter"])
+            task._assemble(job, Roles(job, progress["roles"]), models, monitor)
+            task._counts = {name: int(progress[name]) for name in _COUNTS}
+            task._rejected.update(msgspec.convert(progress["rejected"], dict[str, int]))
+            task._changed = set() if job == stored else {"job"}
+            if task._join:
+                task._join.restore(parts, len(models.keys))
+        return task
+
+    def save(self, path: str | os.PathLike[str], extra: State | None = None) -> None:
+        """Write a checkpoint. `extra` is the caller's own, such as a position in a file."""
+        checkpoint.write(path, {"kind": "task", "parts": self.parts(), "extra": extra})
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], job: Job | None = None) -> Task:
+        """Return the task that was saved at `path`, to carry on under `job`, or under its own."""
+        task = saving.read(path, job)
+        if not isinstance(task, Task):
+            raise CheckpointError(f"{path} holds a lone estimator; open it with ocostream.load")
+        return task
+
+    def _part(self, name: str) -> State | None:
+        if name == "job":
+            return dict(msgspec.to_builtins(self.job))
+        if name == "meter":
+            return self._metering.monitor.state()
+        return {
+            **self._counts,
+            "rejected": dict(sorted(self._rejected.items())),
+            "roles": self._roles.state(),
+            "models": self._models.summary(),
+        }
+
+    def _assign_models(self, sheet: Sheet, fields: Fields) -> Ints:
+        if fields.keys is None:
+            return np.zeros(sheet.size, np.int64)
+        limit, is_event = self.job.model.max_keys, ~sheet.is_label
+        models = self._models.assign(fields.keys, sheet.accepted & is_event, limit)
+        complaint = f" is a new key, and there are {limit:,} already; raise `max_keys`"
+        column = str(self.job.columns.key)
+        sheet.reject(is_event & (models == NO_MODEL), column, "too_many_keys", complaint)
+        return models
+
+    def _events(self, fields: Fields, models: Ints, rows: Ints) -> Events:
+        features, wanted = fields.features, rows if len(rows) < len(models) else slice(None)
+        if wanted is rows:
+            indices = to_arrow(rows)
+            features = {name: column.take(indices) for name, column in features.items()}
+        encoded, fleet = encode_columns(features, len(rows)), self._models.fleet
+        fleet.lexicon.note(encoded)
+        labels, weights = fields.labels[wanted], fields.weights[wanted]
+        served = np.empty((len(rows), fleet.served_width))
+        return Events(
+            encoded.rows, models[wanted], labels, weights, served, fields.baselines[wanted]
+        )
+
+    def _schedule(self, sheet: Sheet, fields: Fields, events: Events) -> Schedule:
+        if self._join and fields.ids is not None:
+            kept = sheet.accepted
+            times = None if fields.times is None else fields.times[kept]
+            ids, labels = fields.ids[kept], fields.labels[kept]
+            return self._join.admit(events, sheet.is_label[kept], ids, times, labels)
+        actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(PREDICT | LEARN))
+        return Schedule(events, Steps(np.arange(len(actions)), events.models, actions), np.empty(0))
+
+    def _predictions(self, sheet: Sheet, rows: Ints, served: Floats) -> pa.RecordBatch:
+        roles = {"id": self.job.columns.id, "key": self.job.columns.key}
+        columns = {role: sheet[name] for role, name in roles.items() if name}
+        if len(rows) < sheet.size:
+            columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
+        if self.job.model.classifies:
+            columns.update(prediction=to_arrow(served > 0.5), probability=to_arrow(served))
+        else:
+            columns.update(prediction=to_arrow(served))
+        return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
