@@ -40,6 +40,8 @@ def read(text, **options):
         ("[columns]\ntarget = y", "line 2, column 10): text goes in straight quotes"),
         ("[columns]\ntarget = “y”", "text goes in straight quotes"),
         (COLUMNS + '[file]\npath = "C:\\data\\x.csv"', "write a path with /"),
+        ('name =\xa0"x"', "non-breaking spaces"),
+        ('name = ""\n' + COLUMNS, "`name` cannot be empty"),
         (COLUMNS.encode("utf-16"), "not UTF-8"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
         pytest.param("#" * 2_000_000, "over 1 MB", id="long"),

@@ -41,6 +41,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     monitor: Monitor = Monitor()
 
     def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise InputError("`name` cannot be empty")
         job = self.job  # checks that the sections agree with each other
         if self.kafka:
             self.kafka.topics(job.name)

@@ -15,7 +15,7 @@ from msgspec import inspect
 from ocostream.errors import InputError
 from ocostream_connectors.cli.spelling import nearest, suggestion
 
-MAX_BYTES = 1 << 20
+MAX_LENGTH = 1 << 20
 
 _Settings = TypeVar("_Settings")
 _Table = dict[str, Any]
@@ -42,19 +42,22 @@ _SYNTAX_HINTS = {
 
 
 def read_table(path: Path) -> _Table:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError("over 1 MB, so not a config")
     try:
-        return tomllib.loads(content.decode("utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_LENGTH + 1)
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text: a config is TOML, saved as UTF-8") from None
+    if len(text) > MAX_LENGTH:
+        raise InputError("over 1 MB, so not a config")
+    try:
+        return tomllib.loads(text)
     except RecursionError:
         raise InputError("nested too deeply") from None
     except ValueError as error:
-        hints = (f": {hint}" for start, hint in _SYNTAX_HINTS.items() if start in str(error))
-        raise InputError(f"not valid TOML. {error}{next(hints, '')}") from None
+        hints = [f": {hint}" for start, hint in _SYNTAX_HINTS.items() if start in str(error)]
+        if "\N{NO-BREAK SPACE}" in text:
+            hints.append("; retype its non-breaking spaces, which come from pasting")
+        raise InputError(f"not valid TOML. {error}{''.join(hints)}") from None
 
 
 def check_keys(table: _Table, settings: type) -> None:
