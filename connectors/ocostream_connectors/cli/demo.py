@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,7 +32,8 @@ Each is predicted, then learnt. Values are raw, and nothing was tuned.
 """
 _LEGEND = """\
 constant  the log loss of the best constant guess, chosen in hindsight
-regret    total loss above the best fixed linear model, chosen in hindsight
+regret    total loss above that of the best fixed linear model in hindsight;
+          below zero, learning as it goes has beaten even that model
 """
 _NEXT_STEP = "\nNow on your own file:  ocostream backtest data.csv --target COLUMN"
 
@@ -52,9 +54,11 @@ def export(path: Path) -> None:
 def run(listen: str, *, once: bool, rate: float) -> None:
     out, table = terminal.out, readings()
     terminal.explain_compiles()
-    with Exporter(JOB.name, listen) as exporter, signals.stop_request() as stop:
+    with Exporter(JOB.name, listen) as exporter, ExitStack() as stack:
         out.print(_INTRODUCTION.format(rows=table.num_rows), style="bold")
         out.print(f"{_LEGEND}metrics   {exporter.url}/metrics\n", soft_wrap=True)
+        Task(JOB).process(table.to_batches(_BATCH_ROWS)[0])  # compile while Ctrl-C is immediate
+        stop = stack.enter_context(signals.stop_request())
         task, scoreboard = Task(JOB), _Scoreboard()
         exporter.set_ready(True)
         with progress.shown("Streaming", lambda: scoreboard.rows / table.num_rows) as bar:

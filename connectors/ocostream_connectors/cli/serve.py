@@ -24,11 +24,10 @@ def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
     with ExitStack() as stack:
         stop = stack.enter_context(signals.stop_request())
         job, progress = config.job, _ProgressLog()
-        listeners: list[Listener] = [progress]
         exporter = None
         if config.monitor.listen:
             exporter = stack.enter_context(Exporter(job.name, config.monitor.listen))
-            listeners.append(exporter)
+        listeners = [exporter, progress] if exporter else [progress]
         # Read now, so that a wrong path shows at once and not at some later takeover.
         start = Task(job, warm_start) if warm_start else None
 
