@@ -33,7 +33,7 @@ def firing(now: Reading) -> dict[str, bool]:
     return {
         "stuck": any(feature.stuck for feature in now.features),
         "shifted": any(feature.shift > reading.SHIFT_DEVIATIONS for feature in now.features),
-        "worse than constant": full and now.window.loss > reading.WORSE_THAN_CONSTANT * constant,
+        "worse than constant": now.lapse > reading.WORSE_THAN_CONSTANT,
         "spike": now.spike > reading.SPIKE_DEVIATIONS,
         "window regret over 15% of constant": full and now.window_regret > 0.15 * constant,
     }

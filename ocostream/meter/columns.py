@@ -92,7 +92,8 @@ class Columns(NamedTuple):
         for j in np.flatnonzero(keys & 1 == 0):
             values = np.clip(strays.values[strays.keys == keys[j]], -_WILDEST, _WILDEST)
             centres[j], gains[j] = _scale(objective, values, strays.n_rows())
-        return Columns(*map(np.append, self[:3], (keys, centres, gains)), crowded)
+        centres, gains = np.append(self.centres, centres), np.append(self.gains, gains)
+        return Columns(np.append(self.keys, keys), centres, gains, crowded)
 
 
 def _scale(objective: Objective, values: Floats, rows: int) -> tuple[float, float]:

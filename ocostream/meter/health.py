@@ -13,7 +13,7 @@ from ocostream.meter.columns import Columns, Design
 from ocostream.meter.moments import Moments, widen
 from ocostream.meter.reading import SHIFT_DEVIATIONS, STUCK_ROWS, FeatureHealth
 
-_VARYING = 0.05  # the share of rows on which a feature must have changed, to be judged at all
+_VARYING = 0.02  # the share of rows on which a feature must have changed, to be judged at all
 _NEW_NORMAL = 256  # blocks: a shift that lasts this long is no longer news
 
 

@@ -13,7 +13,7 @@ from ocostream.meter.columns import Columns, Design
 from ocostream.meter.diagonal import Diagonal
 from ocostream.meter.geometry import geometry
 from ocostream.meter.least_squares import LeastSquares
-from ocostream.meter.losses import as_ramps
+from ocostream.meter.losses import as_ramps, has_classes
 from ocostream.meter.moments import Moments, widen
 from ocostream.meter.quadratics import BlockQuadratics, Rows, Setting
 from ocostream.meter.reading import Kind
@@ -40,7 +40,7 @@ class BestLinear(NamedTuple):
         matrix = design.matrix
         self = self._replace(moments=self.moments.plus(design.moments))
         if not self.unit_weight:
-            centred = objective.fit_intercept and objective.loss not in ("logistic", "hinge")
+            centred = objective.fit_intercept and not has_classes(objective)
             origin = float(np.median(block.labels)) * centred
             self = self._replace(unit_weight=float(block.weights.mean()), origin=origin)
         labels, weights = block.labels - self.origin, block.weights / (self.unit_weight or 1.0)

@@ -12,14 +12,18 @@ from ocostream.core.losses import LEAST_PROBABILITY, Objective
 LARGEST = 1e60  # values are held to this, so that even their fourth powers are finite
 
 
+def has_classes(objective: Objective) -> bool:
+    return objective.loss in ("logistic", "hinge", "log")
+
+
 def pay(objective: Objective, margins: Floats | float, labels: Floats) -> Floats:
     """Return each row's loss, as `Loss.value` gives it at a weight of 1."""
     if objective.loss == "squared":
-        return np.square(margins - labels)
+        return (margins - labels) ** 2
     if objective.loss == "log":
         p = np.clip(margins, LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
         return -labels * np.log(p) - (1.0 - labels) * np.log1p(-p)
-    ramps = as_ramps(objective, labels, np.ones(len(labels)))
+    ramps = as_ramps(objective, labels, np.ones(labels.shape))
     return ramps.values(margins, 1.0 if objective.loss == "logistic" else 0.0)
 
 
@@ -29,6 +33,16 @@ def margins_of(objective: Objective, predictions: Floats) -> Floats:
         return predictions
     p = np.clip(predictions, LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
     return np.log(p) - np.log1p(-p)
+
+
+def best_constants(objective: Objective, labels: Floats, weights: Floats) -> Floats:
+    """Return, as a column, the margin that costs least on each line of labels."""
+    weights = weights + ~weights.any(axis=1, keepdims=True)
+    if objective.loss in ("absolute", "quantile"):
+        level = objective.quantile if objective.loss == "quantile" else 0.5
+        return np.quantile(labels, level, 1, keepdims=True, weights=weights, method="inverted_cdf")
+    means = np.average(labels, 1, weights, keepdims=True)
+    return np.sign(means - 0.5) if objective.loss == "hinge" else margins_of(objective, means)
 
 
 class Ramps(NamedTuple):
@@ -60,12 +74,12 @@ class Ramps(NamedTuple):
 
 def as_ramps(objective: Objective, labels: Floats, weights: Floats) -> Ramps:
     if objective.loss == "logistic":
-        return Ramps(np.zeros(len(labels)), labels, weights)
+        return Ramps(np.zeros(labels.shape), labels, weights)
     if objective.loss == "hinge":
         return Ramps(2.0 * labels - 1.0, labels, weights)
     if objective.loss == "absolute":
-        return Ramps(labels, np.full(len(labels), 0.5), 2.0 * weights)
-    return Ramps(labels, np.full(len(labels), objective.quantile), weights)
+        return Ramps(labels, np.full(labels.shape, 0.5), 2.0 * weights)
+    return Ramps(labels, np.full(labels.shape, objective.quantile), weights)
 
 
 def _decay(r: Floats, rounding: float) -> Floats:

@@ -21,7 +21,7 @@ from ocostream.meter.health import Health
 from ocostream.meter.hindsight import Hindsight
 from ocostream.meter.losses import LARGEST, pay
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Deferred, Reading
-from ocostream.meter.spikes import Spikes
+from ocostream.meter.stretches import Spikes, lapse
 from ocostream.meter.tally import Tally
 
 LONGEST_WINDOW = 1 << 20
@@ -106,15 +106,20 @@ class Monitor:
         recent = join([*self._recent, pending])
         window = recent.last(self.window)
         window_tally = Tally().after(objective, window)
+        running = tally.scores(objective, self._others)
+        worst = 0.0
+        if running and self.examples >= 2 * BLOCK:  # a model may be poor in its first block
+            worst = lapse(objective, recent.last(BLOCK), running.baselines[CONSTANT])
         return Reading(
             loss=objective.loss,
             examples=self.examples,
             weight=float(tally.sums[0]),
             window_examples=window.size,
             window_weight=float(window_tally.sums[0]),
-            running=tally.scores(objective, self._others),
+            running=running,
             window=window_tally.scores(objective, self._others),
             spike=spikes.height(recent),
+            lapse=worst,
             calibration=tally.calibration(),
             features=health.report(columns, name_of),
             deferred_total=Deferred(lambda: hindsight.regret(objective, pending)),

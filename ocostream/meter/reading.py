@@ -14,8 +14,8 @@ CONSTANT, PREVIOUS, EXPERT_MEAN = "constant", "previous", "expert_mean"
 STUCK_ROWS = 1024
 SHIFT_DEVIATIONS = 10.0
 SPIKE_ROWS = 256
-SPIKE_DEVIATIONS = 5.0
-# A window's loss over its best constant's. Chance alone takes a weak model a little above 1.
+SPIKE_DEVIATIONS = 5.5
+# A loss over its best constant's. Chance alone takes a weak model a little above 1.
 WORSE_THAN_CONSTANT = 1.1
 
 
@@ -85,6 +85,8 @@ class Reading:
     window: Scores | None
     spike: float
     """How many deviations the last `SPIKE_ROWS` rows' loss lies above that of earlier ones."""
+    lapse: float
+    """The worst ratio of loss to the best constant's, over any `SPIKE_ROWS` of the latest rows."""
     calibration: tuple[Bin, ...]
     features: tuple[FeatureHealth, ...]
     """The numbers that are watched, and any category that has taken over its column."""

@@ -122,6 +122,9 @@ class RegretMeter:
         weights = _column(w, count, "weight")
         _require(weights >= 0.0, weights, "a weight cannot be negative")
         if objective.loss in ("logistic", "hinge"):
+            if np.asarray(predictions).dtype == bool:
+                score = "probability of True" if objective.loss == "logistic" else "margin"
+                raise InputError(f"give the {score}, not the predicted class")
             classes = (labels == 0.0) | (np.abs(labels) == 1.0)
             _require(classes, labels, "a label must be True or False (or 1, 0, -1)")
             labels = np.maximum(labels, 0.0)

@@ -23,9 +23,3 @@ def regroup(points: Floats, count: int) -> Floats:
     groups: Floats = np.add.reduceat(points, starts, axis=1)
     groups[1:] /= groups[0]
     return groups
-
-
-def quantile_of(points: Floats, level: float) -> float:
-    """Return a weighted quantile of points that are in order."""
-    below = np.cumsum(points[0])
-    return float(points[1, np.searchsorted(below, level * below[-1])])

@@ -12,9 +12,9 @@ from ocostream.core.losses import Objective
 from ocostream.meter.block import Block
 from ocostream.meter.experts import forecasts_in
 from ocostream.meter.least_squares import LeastSquares
-from ocostream.meter.losses import margins_of, pay
+from ocostream.meter.losses import best_constants, has_classes, margins_of, pay
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Bin, Scores
-from ocostream.meter.sketch import quantile_of, regroup
+from ocostream.meter.sketch import regroup
 
 _RANKS = 1024  # bins of the score, for the AUC
 _GROUPS = 256
@@ -46,7 +46,7 @@ class Tally(NamedTuple):
         sums = np.array((np.ones(block.size), losses, predictions, labels, right)) @ weights
         baselines = self.baselines + _baseline_losses(objective, block)
         self = self._replace(sums=self.sums + sums, baselines=baselines)
-        if _has_classes(objective):
+        if has_classes(objective):
             previous = block.baselines[:, 0]
             before = (previous > 0.5) + 2 * np.isnan(previous)
             scores = margins_of(Objective("logistic"), predictions) if threshold else predictions
@@ -72,10 +72,10 @@ class Tally(NamedTuple):
         names = [PREVIOUS, *names, *[EXPERT_MEAN] * objective.experts]
         totals = {CONSTANT: self._best_constant(objective)}
         totals.update(zip(names, self.baselines.tolist(), strict=True))
-        if _has_classes(objective):
+        if has_classes(objective):
             totals[PREVIOUS] = _best_for_each(objective, self.sequels)
         baselines = {name: total / weight for name, total in totals.items()}
-        if not _has_classes(objective):
+        if not has_classes(objective):
             return Scores(loss, baselines, prediction, label, None, None)
         return Scores(loss, baselines, prediction, label, accuracy, _auc(self.ranks))
 
@@ -86,17 +86,13 @@ class Tally(NamedTuple):
         return tuple(map(Bin, *regroup(points, _CALIBRATION_BINS).tolist()))
 
     def _best_constant(self, objective: Objective) -> float:
-        if _has_classes(objective):
+        if has_classes(objective):
             return _best_for_each(objective, self.sequels.sum(axis=1, keepdims=True))
         if objective.loss == "squared":
             return float(self.spread.products[0, 0])
-        level = objective.quantile if objective.loss == "quantile" else 0.5
         weights, labels = self.labels
-        return float(weights @ pay(objective, quantile_of(self.labels, level), labels))
-
-
-def _has_classes(objective: Objective) -> bool:
-    return objective.loss in ("logistic", "hinge", "log")
+        constant = best_constants(objective, labels[None], weights[None]).item()
+        return float(weights @ pay(objective, constant, labels))
 
 
 def _baseline_losses(objective: Objective, block: Block) -> Floats:
@@ -107,7 +103,7 @@ def _baseline_losses(objective: Objective, block: Block) -> Floats:
         counts = np.bincount(rows, minlength=block.size)
         said.append(np.bincount(rows, values, block.size) / np.where(counts, counts, np.nan))
     totals = np.zeros(len(said))
-    for k in range(_has_classes(objective), len(said)):  # a previous class is scored by `sequels`
+    for k in range(has_classes(objective), len(said)):  # a previous class is scored by `sequels`
         losses = pay(objective, margins_of(objective, said[k]), block.labels)
         totals[k] = block.weights @ np.where(np.isnan(losses), block.losses, losses)
     return totals

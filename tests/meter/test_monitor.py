@@ -1,0 +1,196 @@
+"""Scores, baselines and state."""
+
+import dataclasses
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from ocostream import checkpoint
+from ocostream.core.losses import KINDS, Loss, Objective
+from ocostream.errors import InputError
+from ocostream.features import encode
+from ocostream.meter import Monitor
+from ocostream.meter.losses import pay
+from tests.meter.streams import SETTINGS, metered, table
+
+OBJECTIVES = [
+    *(Objective(**setting) for setting in SETTINGS.values()),
+    *(Objective(loss, experts=True, fit_intercept=False) for loss in ("squared", "log")),
+]
+every_objective = pytest.mark.parametrize(
+    "objective", OBJECTIVES, ids=[*SETTINGS, "expert mix", "best expert"]
+)
+
+
+def observe(monitor, X, y, served, w=1.0, baselines=None):
+    monitor.observe(encode(X).rows, y, np.full(len(y), w), served, served, baselines)
+    return monitor
+
+
+def stored(monitor):
+    return checkpoint.encode(monitor.state())
+
+
+def numbers_in(value):
+    if isinstance(value, dict | tuple):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(part)
+    elif isinstance(value, float):
+        yield value
+
+
+@pytest.mark.parametrize("loss", KINDS)
+def test_losses_are_those_that_the_estimators_pay(loss):
+    margins, labels = np.array([-800.0, -0.3, 0.0, 0.4, 1.0, 800.0]), np.array([1.0, 0.0] * 3)
+    for y in labels, 1.0 - labels:
+        paid = [Loss(KINDS[loss], label, 1.0, 0.8).value(m) for m, label in np.c_[margins, y]]
+        assert pay(Objective(loss, 0.8), margins, y) == pytest.approx(paid)
+
+
+@every_objective
+def test_batches_readings_and_checkpoints_change_no_figure(objective):
+    X, y, served = table("logistic" if objective.experts else objective.loss, 3300)
+    X["user"] = (np.arange(3300) * 7 % 900).astype(str)
+    X = X[["a", "d"]].rank(pct=True) if objective.experts else X
+    old = np.where(np.arange(3300) % 5, served, np.nan)[:, None]
+    whole = observe(Monitor(objective, 1500, ["old"]), X, y, served, baselines=old)
+    monitor = Monitor(objective, 1500, ["old"])
+    for rows in np.split(np.arange(3300), [0, 1, 2, 700, 1024, 1025, 3100]):
+        observe(monitor, X.iloc[rows], y[rows], served[rows], baselines=old[rows])
+        assert math.isfinite(monitor.reading().regret.estimate)
+        monitor = Monitor.from_state(checkpoint.decode(stored(monitor)))
+    assert monitor.reading() == whole.reading()
+
+
+def test_a_long_stream_resumes_exactly():
+    X, y, served = table("logistic", 40_000)
+    whole = observe(Monitor(Objective("logistic")), X, y, served)
+    half = observe(Monitor(Objective("logistic")), X[:33_000], y[:33_000], served[:33_000])
+    resumed = Monitor.from_state(checkpoint.decode(stored(half)))
+    assert stored(observe(resumed, X[33_000:], y[33_000:], served[33_000:])) == stored(whole)
+
+
+def test_a_reading_keeps_its_moment_and_the_monitor_keeps_no_buffer_of_the_caller():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1500, 3)), random.normal(size=1500)
+    expected = observe(Monitor(Objective("absolute")), X.copy(), y.copy(), 0.5 * y).reading()
+    monitor = observe(Monitor(Objective("absolute")), X, y, 0.5 * y)
+    X[:], y[:] = 9.0, 9.0
+    early = monitor.reading()
+    assert observe(monitor, X, y, y).reading() != expected
+    assert early == expected
+
+
+def test_a_classifiers_scores_are_scikit_learns():
+    X, y, p = table("logistic")
+    w = np.random.default_rng(0).random(len(y))
+    reading = metered(X, y, p, w, window=300).reading()
+    for scores, rows in (reading.running, slice(None)), (reading.window, slice(-300, None)):
+        labels, served, weighted = y[rows], p[rows], {"sample_weight": w[rows]}
+        rate = np.average(labels, weights=w[rows])
+        assert scores.loss == pytest.approx(metrics.log_loss(labels, served, **weighted))
+        assert scores.accuracy == pytest.approx(
+            metrics.accuracy_score(labels, served > 0.5, **weighted)
+        )
+        assert scores.auc == pytest.approx(metrics.roc_auc_score(labels, served, **weighted), 1e-3)
+        assert scores.mean_label == pytest.approx(rate)
+        assert scores.mean_prediction == pytest.approx(np.average(served, weights=w[rows]))
+        constant = metrics.log_loss(labels, np.full(len(labels), rate), **weighted)
+        assert scores.baselines["constant"] == pytest.approx(constant)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_calibration_shows_a_timid_model(loss):
+    bins = metered(*table(loss, 20_000), loss=loss).reading().calibration
+    assert [b.weight for b in bins] == pytest.approx([2000] * 10, rel=0.1)
+    assert bins[0].mean_label < bins[0].mean_prediction < bins[1].mean_prediction
+    assert bins[-1].mean_label > bins[-1].mean_prediction
+
+
+def test_baselines_of_a_quantity():
+    X, y, served = table("quantile", 10_000)
+    old = np.where(np.arange(len(y)) % 2, y + 5.0, np.nan)
+    monitor = Monitor(Objective("quantile", 0.9), baselines=["old"])
+    scores = observe(monitor, X, y, served, baselines=old[:, None]).reading().running
+
+    def loss(guesses):
+        return metrics.mean_pinball_loss(y, np.broadcast_to(guesses, len(y)), alpha=0.9)
+
+    assert scores.baselines == {
+        "constant": pytest.approx(loss(np.quantile(y, 0.9)), rel=1e-3),
+        "previous": pytest.approx(loss(np.append(served[0], y[:-1]))),
+        "old": pytest.approx(loss(np.where(np.isnan(old), served, old))),
+    }
+    assert scores.accuracy is scores.auc is None
+
+
+def test_the_caller_may_say_which_label_came_before():
+    y = np.arange(10.0)
+    monitor = Monitor(Objective("squared"), baselines=["previous"])
+    observe(monitor, y[:, None], y, y, baselines=y[:, None] - 3.0)
+    assert monitor.reading().running.baselines["previous"] == 9.0
+
+
+def test_the_previous_class_is_given_its_best_probability():
+    y = np.tile(np.repeat([0.0, 1.0], 10), 200)
+    previous = metered(y[:, None], y).reading().running.baselines["previous"]
+    assert previous == pytest.approx(-0.1 * math.log(0.1) - 0.9 * math.log(0.9), rel=0.01)
+
+
+def test_the_experts_mean_is_over_those_present():
+    forecasts = np.array([[1.0, 3.0], [np.nan, 5.0], [np.nan, np.nan]])
+    scores = metered(forecasts, np.zeros(3), np.ones(3), loss="squared", experts=True).reading()
+    assert scores.running.baselines["expert_mean"] == pytest.approx((4 + 25 + 1) / 3)
+
+
+def test_a_built_in_baselines_name_is_refused():
+    with pytest.raises(InputError, match="rename"):
+        Monitor(Objective("squared"), baselines=["constant"])
+
+
+@every_objective
+def test_rows_without_weight_give_no_scores(objective):
+    reading = observe(Monitor(objective), np.ones((2100, 2)), *np.ones((2, 2100)), w=0.0).reading()
+    assert (reading.running, reading.window, reading.examples) == (None, None, 2100)
+    assert reading.regret.estimate == reading.window_regret == 0.0
+
+
+WILD = st.sampled_from([0.0, 1.0, -1.0, 1e-300, 1e-9, 1e12, -1e300, 1e300])
+
+
+@pytest.mark.filterwarnings("error")
+@every_objective
+@settings(max_examples=12)
+@given(scale=WILD, outlier=WILD, label=WILD, size=st.sampled_from([1, 3, 2100]), wide=st.booleans())
+def test_wild_values_leave_every_figure_finite(objective, scale, outlier, label, size, wide):
+    random = np.random.default_rng(0)
+    X, y = scale * random.random((size, 400 if wide else 3)), random.integers(2, size=size) * 1.0
+    X[random.random(X.shape) < (0.99 if wide else 0.1)] = np.nan
+    X[size // 2], X[0, 0] = outlier, np.inf
+    served = y[::-1] * outlier
+    if objective.loss in ("squared", "absolute", "quantile"):
+        y, y[-1] = y * label, outlier
+    reading = observe(Monitor(objective), X, y, served).reading()
+    figures = (vars(reading), dataclasses.astuple(reading.regret), reading.window_regret)
+    assert all(map(math.isfinite, numbers_in(figures)))
+    assert reading.regret.comparator_loss >= 0.0
+
+
+@pytest.mark.parametrize("loss", ["logistic", "squared"])
+def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
+    X, y, served = table(loss, 100_000)
+    rows, w = encode(X).rows, np.ones(len(y))
+    observe(Monitor(Objective(loss)), X[:3000], y[:3000], served[:3000])  # compiles
+    monitor, held = Monitor(Objective(loss)), []
+    tracemalloc.start()
+    for _ in range(10):
+        monitor.observe(rows, y, w, served, served)
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert max(held) < held[0] + 300_000  # a third of a byte a row: rows in waiting come and go
+    assert len(stored(monitor)) < 500_000
