@@ -125,10 +125,9 @@ def backtest(
         config,
         offline=True,
         model={"kind": kind},
-        columns=dict(target=target, positive=positive, id=id, key=key, weight=weight)
-        | dict(ignore=ignore, categorical=categorical),
-        file=dict(path=file, format=format, delimiter=delimiter, encoding=encoding)
-        | dict(decimal=decimal, thousands=thousands, skip=skip),
+        columns=opt.columns_section(target, positive, ignore, categorical)
+        | {"id": id, "key": key, "weight": weight},
+        file=opt.file_section(file, format, delimiter, encoding, decimal, thousands, skip),
         monitor={"baselines": baseline},
     )
     from ocostream_connectors.cli import backtest
@@ -157,9 +156,8 @@ def init(
     settings = configs.load(
         None,
         model={"kind": kind},
-        columns=dict(target=target, positive=positive, ignore=ignore, categorical=categorical),
-        file=dict(path=file, format=format, delimiter=delimiter, encoding=encoding)
-        | dict(decimal=decimal, thousands=thousands, skip=skip),
+        columns=opt.columns_section(target, positive, ignore, categorical),
+        file=opt.file_section(file, format, delimiter, encoding, decimal, thousands, skip),
     )
     from ocostream_connectors.cli import init
 
@@ -221,7 +219,7 @@ def inspect(
         Path, typer.Argument(metavar="CKPT|CONFIG", help="A checkpoint, state folder or config.")
     ],
     key: Annotated[str | None, option("Show the model of this key.", "VALUE")] = None,
-    top: Annotated[int, option("How many weights to list. Default: 20.", "N", min=0)] = 20,
+    top: Annotated[int, option("How many weights of each kind. Default: 10.", "N", min=0)] = 10,
     as_json: opt.Json = False,
 ) -> None:
     """Show a model's weights, progress and pending labels."""

@@ -38,8 +38,8 @@ def run(
     started = time.perf_counter()
     with jobs.open_file(config) as reader:
         task = Task(jobs.job_for(config, reader), warm_start)
-        noted = files.column_notes(reader)
-        terminal.notes(noted)
+        terminal.notes(files.column_notes(reader))
+        noted = reader.notes_by_column
         if config_path and task.job.model != config.job.model:
             terminal.note(jobs.KIND_IS_MISSING)
         with progress.shown("Learning", lambda: reader.fraction) as bar:
@@ -51,7 +51,7 @@ def run(
                 rejects=outputs.rejects,
                 pace=history.paced if history else None,
             )
-        terminal.notes(note for note in reader.notes if note not in noted)
+        terminal.notes(note for name, note in reader.notes_by_column.items() if name not in noted)
     summary = report.summarize(task.job, task.status())
     summary["seconds"] = round(time.perf_counter() - started, 3)
 

@@ -88,7 +88,7 @@ def _read(path: Path, offline: bool) -> dict[str, Any]:
     toml.check_keys(table, Config)
     if offline:
         table.pop("kafka", None)
-    table = toml.expand(table)
+    table = dict(toml.expand(table))
     _anchor_paths(table, path.parent)
     return table
 

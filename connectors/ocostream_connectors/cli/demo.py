@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
-from river import datasets
 from rich.text import Text
+from river import datasets
 
 from ocostream import stream
 from ocostream.meter.reading import CONSTANT
@@ -25,7 +24,7 @@ JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"))
 _BATCH_ROWS = 100
 _FIRST_LINES = (100, 200, 500, 1000, 2000)
 _LINE_EVERY = 5000
-_BAR_CELLS = 20
+_BAR_CELLS = 30
 _INTRODUCTION = """\
 Spotting anomalies in {rows:,} sensor readings from NASA's space shuttle.
 Each is predicted, then learnt. Values are raw, and nothing was tuned.
@@ -61,7 +60,7 @@ def run(listen: str, *, once: bool, rate: float) -> None:
         stop = stack.enter_context(signals.stop_request())
         task, scoreboard = Task(JOB), _Scoreboard()
         exporter.set_ready(True)
-        with progress.shown("Streaming", lambda: scoreboard.rows / table.num_rows) as bar:
+        with progress.shown("Streaming", lambda: scoreboard.rows / table.num_rows, out) as bar:
             source = _replay(task, table, rate, stop)
             stream.run(source, [exporter, scoreboard, bar], commit_every=0.2)
         out.print()
@@ -101,7 +100,7 @@ class _Scoreboard(Listener):
     def on_batch(self, task: Task, batch: Batch, outcome: Outcome, seconds: float) -> None:
         if not self.rows:
             heading = f"{'rows':>7}{'log loss':>10}{'constant':>10}{'regret':>8}"
-            terminal.out.print(f"{heading}   loss as a share of constant", style="bold")
+            terminal.out.print(f"{heading}   loss saved against constant", style="bold")
         self.rows += batch.rows.num_rows
         if self.rows in _FIRST_LINES or self.rows % _LINE_EVERY == 0:
             terminal.out.print(_line(task.status()), soft_wrap=True)
@@ -111,12 +110,11 @@ def _line(status: Status) -> Text:
     scores = status.reading.running
     assert scores is not None
     constant = scores.baselines[CONSTANT]
-    share = scores.loss / constant
-    cells = min(round(share * _BAR_CELLS), _BAR_CELLS)
+    saved = 1 - scores.loss / constant
     mark = "#" if terminal.out.options.ascii_only else "━"
     return Text.assemble(
         f"{status.examples:>7,}",
         (f"{scores.loss:>10.4f}", "bold"),
-        f"{constant:>10.4f}{status.reading.regret.estimate:>8.1f}   {share:>4.0%} ",
-        (mark * cells, "green" if share < 1 else "red"),
+        f"{constant:>10.4f}{status.reading.regret.estimate:>8.1f}   {saved:>4.0%} ",
+        (mark * round(saved * _BAR_CELLS), "green"),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from pathlib import Path
 
 import jinja2
@@ -30,7 +31,7 @@ def draft(config: Config) -> str:
     )
     environment.filters.update(toml=_toml, comment=terminal.printable)
     return environment.get_template("init.toml.jinja").render(
-        name=re.sub(r"[^A-Za-z0-9_-]+", "-", path.name.split(".")[0]).strip("-") or "model",
+        name=_name_for(path),
         kind=kind,
         columns=guess.columns,
         # Until there is a [labels] section, a label's time would be a feature from the future.
@@ -46,6 +47,16 @@ def draft(config: Config) -> str:
         },
         listen=DEFAULT_LISTEN,
     )
+
+
+def _name_for(path: Path) -> str:
+    """Return a name that Kafka allows in a topic.
+
+    >>> _name_for(Path("Export März (1).csv.gz"))
+    'export-marz-1'
+    """
+    stem = unicodedata.normalize("NFKD", path.name.split(".")[0]).encode("ascii", "ignore")
+    return "-".join(re.findall(r"\w+", stem.decode().lower())) or "model"
 
 
 def _toml(value: object) -> str:

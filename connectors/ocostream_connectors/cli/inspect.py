@@ -63,6 +63,8 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
         "pending": sum(status.pending for status in statuses.values()),
         "shards": {shard: report.summarize(first.job, s) for shard, s in statuses.items()},
     }
+    features = [feature for status in statuses.values() for feature in status.reading.features]
+    facts["deviations"] = {feature.name: feature.deviation for feature in features}
     if key is not None and owners and key not in owners:
         raise InputError(f"there is no model for the key {key!r}; {suggestion(key, owners)}")
     if key is not None:
@@ -88,15 +90,25 @@ def _show(facts: _Facts, top: int) -> None:
     if "key" in facts:
         title += f" for the key {facts['key']!r}"
     out.print(title, style="bold")
-    weights = list(facts["weights"].items())
-    is_linear = "intercept" in facts
+    _show_weights(facts, top)
+
+
+def _show_weights(facts: _Facts, top: int) -> None:
+    """List numbers apart from categories, since rare categories would crowd them out."""
+    weights, deviations = facts["weights"], facts.get("deviations", {})
+    effects = {name: weights[name] * deviations[name] for name in weights if name in deviations}
+    numbers = sorted(effects, key=lambda name: -abs(effects[name]))[:top]
+    others = [name for name in weights if name not in effects][:top]
     table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("feature" if is_linear else "expert", overflow="fold")
-    table.add_column("weight, in its own units" if is_linear else "share", justify="right")
-    for name, weight in weights[:top]:
-        table.add_row(terminal.printable(name), f"{weight:+.4g}")
-    if is_linear:
+    table.add_column("feature" if "intercept" in facts else "expert", overflow="fold")
+    table.add_column("weight", justify="right")
+    if numbers:
+        table.add_column("effect of one deviation", justify="right")
+    for name in numbers + others:
+        effect = [f"{effects[name]:+.3g}"] if name in effects else []
+        table.add_row(terminal.printable(name), f"{weights[name]:+.4g}", *effect)
+    if "intercept" in facts:
         table.add_row("(intercept)", f"{facts['intercept']:+.4g}")
-    out.print(table)
-    if len(weights) > top:
-        out.print(f"and {len(weights) - top:,} smaller; --top or --json shows more", style="dim")
+    terminal.out.print(table)
+    if hidden := len(weights) - len(numbers) - len(others):
+        terminal.out.print(f"and {hidden:,} more; --top or --json shows them", style="dim")

@@ -41,3 +41,22 @@ Encoding = Annotated[str | None, option("Such as cp1252 or utf-16. Default: utf-
 Decimal = Annotated[str | None, option("The decimal mark. Default: a point.", "CHAR")]
 Thousands = Annotated[str | None, option("The mark that groups digits, if any.", "CHAR")]
 Skip = Annotated[int | None, option("Lines to skip above the header.", "N", min=0)]
+
+
+def columns_section(
+    target: Target, positive: Positive, ignore: Ignore, categorical: Categorical
+) -> dict[str, Any]:
+    return {"target": target, "positive": positive, "ignore": ignore, "categorical": categorical}
+
+
+def file_section(
+    path: str | None,
+    format: Format,
+    delimiter: Delimiter,
+    encoding: Encoding,
+    decimal: Decimal,
+    thousands: Thousands,
+    skip: Skip,
+) -> dict[str, Any]:
+    marks = {"delimiter": delimiter, "decimal": decimal, "thousands": thousands}
+    return {"path": path, "format": format, "encoding": encoding, "skip": skip, **marks}

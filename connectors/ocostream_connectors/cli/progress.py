@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as rich
+from rich.console import Console
 
 from ocostream.stream import Batch, Listener, Outcome, Task
 from ocostream_connectors.cli import terminal
@@ -30,17 +31,20 @@ class Progress(Listener):
 
 
 @contextmanager
-def shown(title: str, fraction: Callable[[], float | None]) -> Iterator[Progress]:
+def shown(
+    title: str, fraction: Callable[[], float | None], console: Console = terminal.err
+) -> Iterator[Progress]:
+    """Show a bar below whatever is printed to `console` meanwhile."""
     bar = rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),
         rich.TaskProgressColumn(),
         rich.TextColumn("{task.fields[rows]:,} rows"),
         rich.TimeRemainingColumn(),
-        console=terminal.err,
+        console=console,
         transient=True,
-        redirect_stdout=terminal.out.is_terminal,
-        disable=not terminal.err.is_interactive,
+        redirect_stdout=False,
+        disable=not console.is_interactive,
     )
     with bar:
         yield Progress(bar, title, fraction)

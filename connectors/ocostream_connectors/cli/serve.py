@@ -10,7 +10,7 @@ from typing import Any
 
 from ocostream.stream import Listener, Status, Task
 from ocostream_connectors import files, kafka
-from ocostream_connectors.cli import jobs, signals, terminal
+from ocostream_connectors.cli import signals, terminal
 from ocostream_connectors.cli.config import Config
 from ocostream_connectors.prometheus import Exporter
 
