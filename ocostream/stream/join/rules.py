@@ -30,6 +30,7 @@ RULES = (
 TALLY = np.dtype((np.record, [(name, np.int64) for name in (*RULES, "pending", "steps", "delays")]))
 
 
+@compiled
 class Messages(NamedTuple):
     """Events and labels in order of arrival. An event's label is NaN unless it brings its own."""
 
@@ -39,6 +40,7 @@ class Messages(NamedTuple):
     labels: Floats
 
 
+@compiled
 class Plan(NamedTuple):
     """Buffers for the steps to take, and for the delay of each label that finds its event."""
 
