@@ -64,7 +64,7 @@ def backtest(job, batches):
 
 def weights(*tasks):
     """Return every model's weights, by key."""
-    models = {key: task.estimator(key) for task in tasks for key in task.keys() or [None]}  # noqa: SIM118
+    models = {key: task.estimator(key) for task in tasks for key in task.keys() or [None]}
     return {key: (model.intercept, dict(model.weights)) for key, model in models.items()}
 
 

@@ -4,12 +4,13 @@ import json
 import re
 import urllib.request
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from kafka import KafkaProducer
 from river import datasets
 
-from ocostream.stream import Batch, Columns, Job, Listener, Task
+from ocostream.stream import Batch, Columns, Job, Labels, Listener, Task
 from ocostream_connectors import prometheus
 from ocostream_connectors.kafka.producing import partition_of
 from tests.kafka.broker import HOST, free_port
@@ -134,3 +135,30 @@ def test_a_nearly_idle_topic_commits_each_message(rig_for, client):
         assert drops.count == 0
     assert readiness == [True, False]
     assert len(rig.predictions()) == 3
+
+
+def test_timeouts_survive_a_restart(rig_for):
+    job = Job(columns=LATE.columns, labels=Labels(time="known", wait="1m", on_timeout=False))
+    rig = rig_for(job)
+    rig.produce()
+    rig.send([b'{"id": 1, "sent": 1000, "a": 1}'])
+    rig.serve()
+    assert rig.tasks()[0].status().pending == 1
+    rig.send([b'{"id": %d, "sent": %d, "a": 2}' % (i, 1060 + i) for i in (2, 3, 4)])
+    rig.serve()
+    status = rig.tasks()[0].status()
+    assert (status.examples, status.join.counts["timed_out"], status.pending) == (1, 1, 3)
+
+
+def test_hold_back_keeps_fast_positives_from_skewing_the_model(rig_for):
+    count, random = 12_000, np.random.default_rng(0)
+    sent, y = np.arange(count), random.random(count) < 0.025
+    known, a = sent + np.where(y, 5, 2000), random.normal(size=count)
+    table = pa.table({"id": sent, "sent": sent, "known": known, "a": a, "y": y})
+    job = Job(columns=LATE.columns, labels=Labels(time="known", wait=2001, hold_back=True))
+    rig = rig_for(job, format="arrow")
+    rig.produce(messages(job, table))
+    rig.serve()
+    served = np.array([prediction["probability"] for prediction in rig.predictions()])
+    assert served[:2000].max() <= 0.5
+    assert 0.015 < served[3000:].mean() < 0.04

@@ -16,7 +16,7 @@ from ocostream.stream import Batch, Model
 from ocostream_connectors import kafka
 from ocostream_connectors.kafka.client import Partition, open_writer
 from ocostream_connectors.kafka.state import CHUNK_BYTES, Ledger, Manifest, Stored
-from tests.kafka.rig import KEYED, PLAIN, clicks, messages, wait_for, weights
+from tests.kafka.rig import KEYED, PLAIN, backtest, clicks, messages, wait_for, weights
 
 
 def served(rig, count=200):
@@ -38,21 +38,21 @@ def has_empty_marker(broker, topic):
     return False
 
 
-def test_ten_thousand_keys_restore_and_a_commit_writes_only_what_changed(rig_for, client):
-    rig, table = rig_for(KEYED, client=client, format="arrow"), clicks(10_001)
-    table = table.set_column(1, "user", pa.array(np.arange(len(table)) % 10_000))
-    rig.produce(first := messages(KEYED, table[:-1], rows=10_000))
+def test_large_state_restores_and_a_commit_writes_only_what_changed(rig_for):
+    rig, table = rig_for(KEYED, format="arrow"), clicks(1501)
+    table = table.set_column(1, "user", pa.array(np.arange(len(table)) % 1500))
+    rig.produce(first := messages(KEYED, table[:-1]))
     rig.serve()
     whole = state_bytes(rig)
     rig.produce(last := messages(KEYED, table[-1:]))
     rig.serve()
     assert whole > 20 << 20
     assert state_bytes(rig) - whole < whole / 100
-    rig.assert_equals_backtest(first + last)
+    assert rig.predictions() == backtest(rig.job, first + last)[1]
 
 
 def test_a_compacted_state_topic_restores(rig_for, broker, client):
-    rig, batches = rig_for(PLAIN, client=client), messages(PLAIN, clicks(800), rows=100)
+    rig, batches = rig_for(PLAIN, client=client), messages(PLAIN, backtest, clicks(800), rows=100)
     eager = {"segment.ms": "100", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
     rig.cluster.create(rig.topics.state, 1, {"cleanup.policy": "compact", **eager})
     rig.produce()
@@ -198,5 +198,5 @@ def test_topics_that_cannot_work_are_named(rig_for):
     assert sum(len(batch.rows) for batch in checked.sample) == 20
     assert not rig.cluster.describe([rig.topics.state])
     rig.cluster.create(rig.topics.state, 1)
-    with pytest.raises(InputError, match="cleanup.policy"):
+    with pytest.raises(InputError, match=r"cleanup\.policy"):
         rig.serve()

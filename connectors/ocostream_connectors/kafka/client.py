@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 from ocostream.errors import InputError
 from ocostream_connectors.kafka.settings import KafkaSettings
 
-TRANSACTION_TIMEOUT_MS = 60_000
+# Generous, because a takeover ends a dead worker's transaction long before this does.
+TRANSACTION_TIMEOUT_MS = 300_000
 FETCH_WAIT_MS = 50
 SEND_BYTES = 512 << 10
 
@@ -66,7 +67,7 @@ class Writer(Protocol):
     ) -> None: ...
 
     def flush(self) -> None:
-        """Wait until the broker has every message, or raise."""
+        """Wait until the broker has every message. Raise if one fails, or progress stops."""
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         """Commit what was sent since `begin`, with the group's offsets, or raise."""

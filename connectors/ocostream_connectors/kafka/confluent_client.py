@@ -159,11 +159,11 @@ class ConfluentWriter:
 
     def flush(self) -> None:
         with _translated():
-            waiting = self._producer.flush(self._timeout)
+            while before := len(self._producer):
+                if self._producer.flush(self._timeout) >= before:
+                    raise BrokerError(f"no answer in {self._timeout:g} s")
             if self._failures:
                 raise KafkaException(self._failures[0])
-        if waiting:
-            raise BrokerError(f"no answer in {self._timeout:g} s")
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         marks = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]

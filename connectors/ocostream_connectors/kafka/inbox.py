@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from ocostream.stream.buffers import Mask
-from ocostream.stream.roles import Sheet, find_labels
 
 from ocostream.stream import Job, cells
+from ocostream.stream.buffers import Mask
+from ocostream.stream.roles import Sheet, find_labels
 from ocostream_connectors.kafka.client import Messages, Partition
 from ocostream_connectors.kafka.formats import Piece, format_of
 from ocostream_connectors.kafka.state import Position

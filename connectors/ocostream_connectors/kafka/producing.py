@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from kafka.partitioner.default import murmur2
 from numpy.typing import NDArray
-from ocostream.stream.roles import Sheet
 
 from ocostream.errors import InputError
 from ocostream.stream import Batch, Job, cells
+from ocostream.stream.roles import Sheet
 from ocostream_connectors.kafka.client import Partition, Writer, open_writer
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.formats import format_of

@@ -173,7 +173,8 @@ class PythonWriter:
         # Neither flushing nor committing reports a send that failed, so each is asked.
         sent, self._sent = self._sent, []
         with translated():
-            self._producer.flush(self._timeout)
+            with suppress(errors.KafkaTimeoutError):
+                self._producer.flush(self._timeout / 2)
             for future in sent:
                 if not future.succeeded():
                     future.get(self._timeout)

@@ -57,7 +57,6 @@ def serve(
             with closing(worker):
                 items = worker.items(stop or threading.Event(), until_idle)
                 run(items, listeners, worker.commit_interval)
-    logs.info("stopped", job=job.name)
 
 
 def _rehearse(task: Task) -> None:
