@@ -38,6 +38,8 @@ class Reader:
         monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
 
     def follow(self, block):
+        if not (block.title or block.commands or block.language in ("python", "pycon")):
+            return
         code = self.localised(block.code)
         if block.title:
             Path(block.title).write_text(code, encoding="utf-8")
