@@ -10,6 +10,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Records = NDArray[Any]
 
+LINE = 8  # floats in a cache line
+_SMALL = 256
+
 
 def records(size: int, /, **initial: float) -> Records:
     """Return `size` records of named floats, which lie together in memory.
@@ -19,14 +22,25 @@ def records(size: int, /, **initial: float) -> Records:
     >>> accounts["wealth"].tolist()
     [1.0, 1.0, 1.5]
     """
-    array = np.empty(size, _record_type(tuple(initial)))
-    as_floats(array)[:] = tuple(initial.values())
+    array = aligned_zeros(size, len(initial)).view(_record_type(tuple(initial)))[:, 0]
+    for name, value in initial.items():
+        if value:
+            array[name] = value
     return array
+
+
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """Return a matrix that, if it is large enough to matter, starts a cache line."""
+    if rows < _SMALL:
+        return np.zeros((rows, columns))
+    memory = np.zeros(rows * columns + LINE)
+    start = -(memory.ctypes.data // 8) % LINE
+    return memory[start : start + rows * columns].reshape(rows, columns)
 
 
 def as_floats(array: Records) -> Floats:
     """View records as a matrix with a column for each field."""
-    return array.view(np.float64).reshape(len(array), array.itemsize // 8)
+    return array[:, None].view(np.float64)
 
 
 @functools.cache

@@ -118,7 +118,7 @@ def shape_of(value: object) -> Hashable:
         return value.dtype, value.ndim, flags.c_contiguous, flags.writeable
     if isinstance(value, tuple):
         return type(value), *map(shape_of, value)
-    return type(value), value.shape if isinstance(value, Container) else None
+    return cast(type, type(value)), value.shape if isinstance(value, Container) else None
 
 
 def is_native(value: object) -> bool:

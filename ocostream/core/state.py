@@ -41,6 +41,20 @@ def restore(nest: object, state: State) -> None:
             leaf[...] = stored
         else:
             raise ValueError(f"the stored array {path} does not fit this model")
+    _check(nest)
+
+
+def all_within(values: NDArray[Any], low: float, high: float) -> bool:
+    return bool(((low <= values) & (values <= high)).all())
+
+
+def _check(nest: object) -> None:
+    """Kernels check no index, so a part that stores some vouches for them in `is_sound`."""
+    if isinstance(nest, tuple):
+        if hasattr(nest, "is_sound") and not nest.is_sound():
+            raise ValueError(f"the stored {type(nest).__name__} contradicts itself")
+        for child in nest:
+            _check(child)
 
 
 def carry_over(old: object, new: Nest) -> Nest:

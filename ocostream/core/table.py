@@ -18,7 +18,8 @@ ABSENT = -1
 class KeyTable(NamedTuple):
     """Keys must be well mixed hashes, since their own bits choose the bucket.
 
-    The buckets are scratch: after restoring a table or carrying one over, call `reindex`.
+    A bucket holds a position in its low bits and, as a tag, more of the key in the rest. The
+    buckets are scratch: after restoring a table or carrying one over, call `reindex`.
     """
 
     keys: Ints
@@ -28,31 +29,60 @@ class KeyTable(NamedTuple):
     def size(self) -> int:
         return int(self.used[0])
 
+    def is_sound(self) -> bool:
+        return 0 <= self.size() <= len(self.keys)
+
     def room(self) -> int:
         return len(self.keys) - self.size()
 
     def find(self, key: int) -> int:
         """Return the key's position, or ABSENT."""
-        return int(self.scratch_buckets[self.bucket(key)])
+        bucket = self.next_match(key, self.home(key))
+        while self.scratch_buckets[bucket] != ABSENT:
+            if self.keys[self.position_in(bucket)] == key:
+                return self.position_in(bucket)
+            bucket = self.next_match(key, self.after(bucket))
+        return ABSENT
+
+    def guess(self, key: int) -> int:
+        """Return some position, nearly always the key's if it has one, from the buckets alone."""
+        return min(self.position_in(self.next_match(key, self.home(key))), len(self.keys) - 1)
 
     def add(self, key: int) -> int:
         """Give the next position to a key that is absent. There must be room."""
         position = self.size()
         self.keys[position] = key
-        self.scratch_buckets[self.bucket(key)] = position
         self.used[0] += 1
+        self.enter(position)
         return position
 
-    def bucket(self, key: int) -> int:
-        buckets = self.scratch_buckets
-        bucket = self.home(key)
-        while buckets[bucket] != ABSENT and self.keys[non_negative(buckets[bucket])] != key:
-            bucket = non_negative((bucket + 1) & (len(buckets) - 1))
+    def enter(self, position: int) -> None:
+        bucket = self.home(self.keys[position])
+        while self.scratch_buckets[bucket] != ABSENT:
+            bucket = self.after(bucket)
+        self.scratch_buckets[bucket] = self.tag(self.keys[position]) | position
+
+    def next_match(self, key: int, bucket: int) -> int:
+        """Return the first bucket from this one on that is empty or bears the key's tag."""
+        buckets, tag = self.scratch_buckets, self.tag(key)
+        while buckets[bucket] != ABSENT and buckets[bucket] & ~self.mask() != tag:
+            bucket = self.after(bucket)
         return bucket
 
     def home(self, key: int) -> int:
-        """Return the first bucket to try. The lowest bit of a feature's key tells its kind."""
-        return non_negative((key >> 1) & (len(self.scratch_buckets) - 1))
+        return non_negative((key >> 1) & self.mask())  # a feature's lowest bit tells its kind
+
+    def tag(self, key: int) -> int:
+        return (key >> 32) & 0x7FFFFFFF & ~self.mask()
+
+    def position_in(self, bucket: int) -> int:
+        return non_negative(int(self.scratch_buckets[bucket]) & self.mask())
+
+    def after(self, bucket: int) -> int:
+        return non_negative((bucket + 1) & self.mask())
+
+    def mask(self) -> int:
+        return len(self.scratch_buckets) - 1
 
 
 def key_table(capacity: int) -> KeyTable:
@@ -76,4 +106,4 @@ def reindex(table: KeyTable) -> None:
     for bucket in range(len(table.scratch_buckets)):
         table.scratch_buckets[bucket] = ABSENT
     for position in range(table.size()):
-        table.scratch_buckets[table.bucket(table.keys[position])] = position
+        table.enter(position)

@@ -12,7 +12,7 @@ from ocostream.core.jit import kernel
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, dense_row
 from ocostream.estimators.linear_model import LinearModel
-from ocostream.features.scaler import INTERCEPT
+from ocostream.features.scales import INTERCEPT
 
 
 class Coefficients(NamedTuple):
@@ -34,15 +34,16 @@ def coefficients(model: LinearModel, names: list[Hashable]) -> Coefficients:
     A centred number adds a constant wherever it is present. That constant is part of the intercept
     if the number usually is present, and is otherwise listed as the weight of `name=present`.
     """
-    point, features = slot_weights(model), model.scaler.features[: len(names)]
+    point, features = slot_weights(model), model.scaler.scales.features[: len(names)]
+    born = model.scaler.scales.histories["born"][: len(names)]
 
     def weights_at(slots: Any) -> Floats:
         return point.take(np.asarray(slots, np.int64))
 
     slopes = weights_at(features["slot"]) * features["gain"]
-    levels = np.where(features["level"] == INTERCEPT, 0.0, weights_at(features["level"]))
+    levels = np.where(features["level"] > INTERCEPT, weights_at(features["level"]), 0.0)
     constants = levels - slopes * features["centre"]
-    usual = 2 * features["seen"] > model.scaler.totals[0].rows - features["born"]
+    usual = 2 * features["seen"] > model.scaler.totals[0].rows - born
     # A word that is always given the same value has no slope, so its weight is in its constant.
     flags = ~usual & (features["gain"] == 0.0) & (features["centre"] != 0.0)
     slopes[flags] = constants[flags] / features["centre"][flags]

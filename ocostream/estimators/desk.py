@@ -13,9 +13,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ocostream.core.arrays import Ints
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.pinned import Pinned
 from ocostream.estimators.steps import blank_work
 from ocostream.features import Encoded, RawRows
@@ -26,16 +24,16 @@ from ocostream.features.keys import category_key, column_key
 class _Layout(NamedTuple):
     columns: list[Hashable]
     keys: list[int]
-    values_of: Callable[[Features], Any]
+    sorted_values: Callable[[tuple[Any, ...]], tuple[Any, ...]]
     pack: Callable[..., None]
 
 
 @functools.lru_cache(256)
 def _layout(names: tuple[Hashable, ...]) -> _Layout:
-    columns = in_order(names)
-    values_of = operator.itemgetter(*columns) if len(names) > 1 else operator.methodcaller("values")
-    pack = struct.Struct(f"{2 + len(columns)}d").pack_into
-    return _Layout(columns, list(map(column_key, columns)), values_of, pack)
+    columns, places = in_order(names), {name: k for k, name in enumerate(names)}
+    sort = operator.itemgetter(*map(places.get, columns)) if len(names) > 1 else tuple
+    pack = struct.Struct(f"{len(columns)}d").pack_into
+    return _Layout(columns, list(map(column_key, columns)), sort, pack)
 
 
 class Desk:
@@ -44,19 +42,25 @@ class Desk:
     def __init__(self) -> None:
         self.has_text = False
         self._names: tuple[Hashable, ...] | None = None
+        self._values: tuple[Any, ...] | None = None
         self._allocate(64)
 
     def lay(self, x: Features, label: float, weight: float) -> None:
-        names = tuple(x)
+        names, values = tuple(x), tuple(x.values())
         if names != self._names:
             self._arrange(names)
-        values = self._layout.values_of(x)
-        if not self.has_text:
-            try:
-                return self._layout.pack(self._numbers, 0, label, weight, *values)
-            except (struct.error, OverflowError):
-                pass
-        return self._lay_mixed(values, label, weight)
+        self._label[0], self._weight[0] = label, weight
+        try:
+            if values == self._values:  # as when a row is learnt just after it was predicted
+                return
+            if not self.has_text:
+                self._layout.pack(self._numbers, 0, *self._layout.sorted_values(values))
+                self._values = values
+                return
+        except (struct.error, OverflowError, TypeError, ValueError):
+            self._values = None
+        self._lay_mixed(self._layout.sorted_values(values))
+        self._values = values
 
     def rows(self) -> RawRows:
         """Return a view of the row that was laid."""
@@ -71,7 +75,7 @@ class Desk:
 
         return Encoded(self.rows(), names_at)
 
-    def _lay_mixed(self, values: Any, label: float, weight: float) -> None:
+    def _lay_mixed(self, values: tuple[Any, ...]) -> None:
         columns, keys, _, pack = self._layout
         numbers, own_keys = list(values), keys.copy()
         for k, value in enumerate(numbers):
@@ -81,21 +85,27 @@ class Desk:
                 numbers[k] = as_number(columns[k], value)
         self._keys[: len(keys)] = own_keys
         self.has_text = own_keys != keys
-        pack(self._numbers, 0, label, weight, *numbers)
+        pack(self._numbers, 0, *numbers)
 
     def _arrange(self, names: tuple[Hashable, ...]) -> None:
         if len(names) > len(self._keys):
             self._allocate(2 * len(names))
         self._layout, self._names, self.has_text = _layout(names), names, False
+        self._values = None
         self._keys[: len(names)] = self._layout.keys
         self.works[0].rows.starts[1] = len(names)
 
     def _allocate(self, width: int) -> None:
         work = blank_work(width)
         self.works = Pinned(work)
-        self.served = memoryview(work.served[0]).cast("B").cast("d")
+        self.served = _floats(work.served[0])
+        self._label, self._weight = _floats(work.labels), _floats(work.weights)
         self._keys = work.rows.keys
-        self._numbers = memoryview(np.asarray(work.labels.base).data)
+        self._numbers = _floats(work.rows.values)
+
+
+def _floats(array: Floats) -> memoryview[float]:
+    return array.data.cast("B").cast("d")  # indexed several times as fast as the array
 
 
 class _Desks(threading.local):

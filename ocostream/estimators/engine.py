@@ -88,7 +88,5 @@ class Engine:
             raise ValueError(f"the stored model has the impossible size {size!r}")
         model = self._fresh(size)
         restore(model, state["arrays"])
-        if not 0 <= model.table().size() <= size:
-            raise ValueError("the stored model counts more features than it holds")
         reindex(model.table())
         return model

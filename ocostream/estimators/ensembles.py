@@ -150,9 +150,9 @@ class BlendClassifier(_Blend, base.Classifier):
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
-        from river import linear_model, naive_bayes
+        from river import linear_model, tree
 
-        yield {"models": [linear_model.LogisticRegression(), naive_bayes.GaussianNB()]}
+        yield {"models": [linear_model.LogisticRegression(), tree.HoeffdingTreeClassifier()]}
 
 
 def _belief(model: base.Classifier, x: Any) -> dict[Any, float]:

@@ -13,7 +13,7 @@ from ocostream.estimators.explanation import explain
 from ocostream.estimators.linear_model import LinearBlueprint, LinearModel
 from ocostream.features import RawRow
 from ocostream.features.dicts import Features, in_order
-from ocostream.features.scaler import INTERCEPT
+from ocostream.features.scales import INTERCEPT
 from ocostream.recipes.base import Recipe
 
 MAX_FEATURES = 1 << 18

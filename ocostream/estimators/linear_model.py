@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.arrays import LINE, Floats, Records, records
+from ocostream.core.cpu import prefetch
 from ocostream.core.jit import compiled
+from ocostream.core.layout import side_by_side
 from ocostream.core.losses import HINGE, KINDS, LOGISTIC, SQUARED, Loss, Objective, sigmoid
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
@@ -42,6 +44,7 @@ class LinearModel(NamedTuple):
     calibration: Calibration
     coverage: Coverage
     totals: Records
+    scratch_by_slot: Floats  # the memory behind the learner's `slot_*` arrays
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
 
     def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
@@ -72,6 +75,20 @@ class LinearModel(NamedTuple):
         self.learner.update(x, loss.at(margin))
         totals.examples += 1.0
         totals.weight += weight
+
+    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
+        """Ask early for the memory of three coming rows, each one link further down the chain."""
+        table, features = self.scaler.table, self.scaler.scales.features
+        for key in latest.keys:
+            prefetch(table.scratch_buckets, table.home(key))
+        for key in later.keys:
+            prefetch(table.keys, table.guess(key))
+            prefetch(features, table.guess(key))
+        width = self.scratch_by_slot.shape[1]
+        for key in soon.keys:
+            slot = int(features[table.guess(key)].slot)
+            for column in range(0, width, LINE):
+                prefetch(self.scratch_by_slot[slot], column)
 
     def tamed(self, loss: Loss, margin: float, served: float, largest_value: float) -> Loss:
         """Return the loss on a quantity, measured from the first label and with outliers held."""
@@ -123,7 +140,8 @@ class LinearBlueprint:
         return most_slots(self.max_features)
 
     def start(self, size: int) -> LinearModel:
-        objective, learner = self.objective, start_bounded(self.recipe, size)
+        objective = self.objective
+        learner, by_slot = side_by_side(start_bounded(self.recipe, size), size)
         kind = KINDS[objective.loss]
         clip = _CLIP_FOR_CLASSES if kind in (LOGISTIC, HINGE) else _CLIP_FOR_QUANTITIES
         return LinearModel(
@@ -135,5 +153,6 @@ class LinearBlueprint:
             calibration(),
             coverage(),
             records(1, examples=0.0, weight=0.0, origin=0.0),
+            by_slot,
             learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0),
         )

@@ -20,6 +20,8 @@ PREDICTION, MARGIN, MEMBERS = 0, 1, 2  # the columns of what is served; MEMBERS 
 LARGEST_LABEL = 1e60
 LARGEST_WEIGHT = 1e12
 
+_FITS_IN_CACHE = 4096  # features
+
 
 class Model(Protocol):
     """All that an estimator has learnt, in compiled form."""
@@ -32,6 +34,9 @@ class Model(Protocol):
 
     def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
         """PREDICT into `served`, LEARN given what `served` holds, or do both in that order."""
+
+    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
+        """Take the hint that these rows come next."""
 
     def served_width(self) -> int:
         """Return how many numbers a prediction leaves for a later lesson."""
@@ -77,6 +82,9 @@ def run_steps(models: Pinned[Model], works: Pinned[Work], start: int, stop: int)
                 action &= ~LEARN
             if action & LEARN and model.size_for(raw) > len(model.table().keys):
                 return i, gained + model.table().size() - known
+            if known > _FITS_IN_CACHE and i + 3 < stop:
+                ahead = steps.row[i + 1], steps.row[i + 2], steps.row[i + 3]
+                model.expect(rows.row(ahead[0]), rows.row(ahead[1]), rows.row(ahead[2]))
             model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), served[t])
             i += 1
         gained += model.table().size() - known
@@ -97,8 +105,7 @@ def pin(work: Work) -> Pinned[Work]:
 
 def blank_work(width: int) -> Work:
     """Return work on one row of up to `width` entries: step 0 predicts, step 1 also learns."""
-    numbers = np.ones(2 + width)  # label, weight and values together, to be written at one go
     firsts = np.zeros(2, np.int64)
     steps = Steps(firsts, firsts, np.array([PREDICT, PREDICT | LEARN], np.int8))
-    rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), numbers[2:])
-    return Work(steps, rows, numbers[:1], numbers[1:2], np.zeros((1, MEMBERS)))
+    rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), np.zeros(width))
+    return Work(steps, rows, np.zeros(1), np.ones(1), np.zeros((1, MEMBERS)))

@@ -47,8 +47,8 @@ def column_key(name: Hashable) -> int:
 
 def index_keys(indices: NDArray[np.integer[Any]]) -> Ints:
     """Return the keys of columns whose names are these integers."""
-    keys = np.empty(len(indices), np.int64)
-    _hash_indices(np.require(indices, np.int64, ["C", "W"]), keys)
+    keys = np.array(indices, np.int64)
+    _hash_in_place(keys)
     return keys
 
 
@@ -90,9 +90,9 @@ def shared_key(key: int, count: int) -> int:
 
 
 @kernel
-def _hash_indices(indices: Ints, keys: Ints) -> None:
+def _hash_in_place(keys: Ints) -> None:
     for k in range(len(keys)):
-        keys[k] = np.int64(_mix(np.uint64(indices[k]) + _GOLDEN)) & ~1
+        keys[k] = np.int64(_mix(np.uint64(keys[k]) + _GOLDEN)) & ~1
 
 
 @kernel

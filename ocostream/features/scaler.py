@@ -5,8 +5,7 @@ gets a second slot that is 1 where it is present. In sparse text an absent numbe
 numbers are only divided by their root mean square. A number is taken for text when it first
 comes in a row that holds few of the numbers known.
 
-Scales change in steps, about whenever the evidence has grown by a quarter. Each step is reported
-to the learner, which can then keep its predictions as they were.
+Each change of scale is reported to the learner, which can then keep its predictions as they were.
 """
 
 from __future__ import annotations
@@ -14,24 +13,17 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from ocostream.core.arrays import Records, records
-from ocostream.core.cpu import non_negative, prefetch
+from ocostream.core.arrays import Records, as_floats, records
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled, inlined
 from ocostream.core.protocols import Learner, rescale
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.table import ABSENT, KeyTable, key_table
 from ocostream.features.keys import is_category, shared_key
 from ocostream.features.raw import RawRow
+from ocostream.features.scales import FEW, INTERCEPT, LARGEST, UNCENTRED, Scales, bounded, scales
 
-INTERCEPT = 0  # its slot
-
-_LARGEST = 1e150  # differences of raw values stay finite
-_LARGEST_UNSCALED = 1e30  # and so do a learner's squares
-_TRIM = 6.0  # in deviations: the most that one value counts for in a scale
-_GROWTH = 0.27  # not a round number, or rounding would break ties on whole-number columns
-_MEMORY = 65536.0  # values behind a scale
-_FEW = 8.0  # values
-_FITS_IN_CACHE = 4096  # features
+_LARGEST_UNSCALED = 1e30  # a learner's squares stay finite
 _SURELY_A_TABLE = 64  # numbers
 
 
@@ -42,7 +34,7 @@ class Scaler(NamedTuple):
     fit_intercept: bool
     clip: float
     table: KeyTable
-    features: Records
+    scales: Scales
     totals: Records
     scratch_row: Row
 
@@ -52,67 +44,69 @@ class Scaler(NamedTuple):
 
     def row(self, raw: RawRow) -> Row:
         """Return the scaled row. Features that were never observed are left out."""
-        row, size = self.scratch_row, int(self.fit_intercept)
+        row, size, in_turn = self.scratch_row, int(self.fit_intercept), self.count_in_turn(raw)
         row.put(0, INTERCEPT, 1.0)
-        in_turn = self.count_in_turn(raw)
-        if in_turn < len(raw.keys):
-            self.warm(raw)
         for k in range(len(raw.keys)):
-            position = k if k < in_turn else self.locate(raw.keys[k])
-            if position == ABSENT or not math.isfinite(raw.values[k]):
+            value = raw.values[k]
+            if not math.isfinite(value):
                 continue
-            feature = self.features[non_negative(position)]
-            if position >= self.max_features and self.lists(size, int(feature.slot)):
-                continue
-            value = (_bounded(raw.values[k], _LARGEST) - feature.centre) * feature.gain
-            row.put(size, int(feature.slot), _bounded(value, self.clip))
+            position = k
+            if k >= in_turn:
+                position = self.locate(raw.keys[k])
+                if position == ABSENT or self.is_listed(position, size):
+                    continue
+            feature = self.scales.features[non_negative(position)]
+            slot, level = int(feature.slot), feature.level
+            row.put(size, slot, bounded(self.scales.scaled(position, value), self.clip))
             size += 1
-            if feature.level != INTERCEPT:
-                row.put(size, int(feature.level), 1.0)
+            if level > INTERCEPT:
+                row.put(size, int(level), 1.0)
                 size += 1
         return row.first(size)
 
     def observe(self, raw: RawRow, learner: Learner) -> bool:
         """Take a row into the slots and scales. Return whether `row` would now differ."""
-        totals, in_turn, changed = self.totals[0], self.count_in_turn(raw), False
+        rows, in_turn, changed = self.totals[0].rows, self.count_in_turn(raw), False
         for k in range(len(raw.keys)):
-            key = raw.keys[k]
-            if not math.isfinite(raw.values[k]):
+            key, value = raw.keys[k], raw.values[k]
+            if not math.isfinite(value):
                 continue
-            value = _bounded(raw.values[k], _LARGEST)
             position = k if k < in_turn else self.locate(key)
             if position == ABSENT:
                 position, changed = self.admit(key, value, raw), True
-            feature = self.features[non_negative(position)]
-            if self.standardize and not is_category(key):
-                if feature.seen < totals.rows and feature.centred:
-                    changed |= self.mind_the_gap(position)
-                if self.measure(position, value):
-                    self.refresh(position, learner)
-                    changed = True
+            feature = self.scales.features[non_negative(position)]
+            if feature.seen < rows and feature.level != UNCENTRED:
+                changed |= self.mind_the_gap(position)
             feature.seen += 1.0
-        totals.rows += 1.0
+            if self.standardize and not is_category(key) and self.scales.measure(position, value):
+                self.refresh(position, learner)
+                changed = True
+        self.totals[0].rows += 1.0
         return changed
+
+    def is_sound(self) -> bool:
+        """Whether each slot in use belongs to exactly one feature."""
+        features, histories = (array[: self.table.size()] for array in self.scales)
+        levels, count = histories["level"], self.totals[0].slots
+        owned = sorted([*features["slot"].tolist(), *levels[levels != INTERCEPT].tolist()])
+        return bool(
+            1 + len(owned) == count <= len(self.table.keys)
+            and owned == list(range(1, len(owned) + 1))
+            and ((features["level"] == levels) | (features["level"] == UNCENTRED)).all()
+            and not any(as_floats(array)[self.table.size() :].any() for array in self.scales)
+        )
 
     def count_in_turn(self, raw: RawRow) -> int:
         """Return how many keys come as they first came, as a table's do. They need no search."""
         count = min(len(raw.keys), self.table.size())
+        strays = 0
         for k in range(count):
-            if raw.keys[k] != self.table.keys[k]:
-                return k
+            strays += raw.keys[k] != self.table.keys[k]
+        if strays:
+            count = 0
+            while raw.keys[count] == self.table.keys[count]:
+                count += 1
         return count
-
-    def warm(self, raw: RawRow) -> None:
-        """Ask for a row's memory all at once, so that a wide model waits for it only thrice."""
-        table = self.table
-        if table.size() > _FITS_IN_CACHE:
-            for key in raw.keys:
-                prefetch(table.scratch_buckets, table.home(key))
-            for key in raw.keys:
-                position = max(table.scratch_buckets[table.home(key)], 0)
-                prefetch(table.keys, position)
-                prefetch(self.features, position)
-                prefetch(self.features, position + 1)
 
     def locate(self, key: int) -> int:
         position = self.table.find(key)
@@ -120,25 +114,28 @@ class Scaler(NamedTuple):
             position = self.table.find(shared_key(key, shared_count(self.max_features)))
         return position
 
-    def lists(self, size: int, slot: int) -> bool:
+    def is_listed(self, position: int, size: int) -> bool:
+        """Whether the row so far holds this feature, as it can if several names share it."""
         listed = False
-        for k in range(size):
-            listed |= self.scratch_row.slots[k] == slot
+        if position >= self.max_features:
+            for k in range(size):
+                listed |= self.scratch_row.slots[k] == self.scales.features[position].slot
         return listed
 
     def admit(self, key: int, value: float, raw: RawRow) -> int:
         if self.table.size() >= self.max_features:
             key = shared_key(key, shared_count(self.max_features))
         position = self.table.add(key)
-        feature, totals = self.features[position], self.totals[0]
-        feature.slot, feature.born = self.new_slot(), totals.rows
+        feature, totals = self.scales.features[position], self.totals[0]
+        feature.slot, self.scales.histories[position].born = self.new_slot(), totals.rows
+        self.scales.uncentre(position)
         if is_category(key) or not self.standardize:
             feature.gain = 1.0
             return position
         totals.numbers += 1.0
         totals.is_text = not self.is_tabular(raw)
         if self.fit_intercept and not totals.is_text:
-            feature.centred, feature.centre = 1.0, value
+            feature.level, feature.centre = INTERCEPT, bounded(value, LARGEST)
         return position
 
     def is_tabular(self, raw: RawRow) -> bool:
@@ -151,55 +148,32 @@ class Scaler(NamedTuple):
 
     def mind_the_gap(self, position: int) -> bool:
         """Deal with a centred number that has been absent. Return whether that changed it."""
-        feature, totals = self.features[position], self.totals[0]
-        if totals.is_text and feature.count < _FEW and 2.0 * feature.seen < totals.rows:
-            # A word of the first few rows, when text could not yet be told from a table.
-            feature.centred = feature.centre = feature.gain = 0.0
-            feature.count = feature.total = feature.squares = 0.0
-            feature.level = INTERCEPT
+        feature, totals = self.scales.features[position], self.totals[0]
+        if totals.is_text and feature.seen < min(FEW, totals.rows / 2.0):
+            self.scales.uncentre(position)  # a word from before text could be told from a table
         elif feature.level == INTERCEPT:
-            feature.level = self.new_slot()
+            self.give_level(position)
         else:
             return False
         return True
 
+    def refresh(self, position: int, learner: Learner) -> None:
+        feature = self.scales.features[position]
+        could_centre = self.fit_intercept and feature.level == UNCENTRED
+        if could_centre and self.scales.sits_on_an_offset(position):
+            self.give_level(position)
+        stretch, shift = self.scales.step(position)
+        rescale(learner, int(feature.slot), stretch, shift, max(int(feature.level), INTERCEPT))
+
+    def give_level(self, position: int) -> None:
+        history = self.scales.histories[position]
+        if history.level == INTERCEPT:  # an uncentred word keeps its slot, in case it returns
+            history.level = self.new_slot()
+        self.scales.features[position].level = history.level
+
     def new_slot(self) -> float:
         self.totals[0].slots += 1.0
         return float(self.totals[0].slots - 1.0)
-
-    def measure(self, position: int, value: float) -> bool:
-        """Add a value to a feature's moments. Return whether a new scale is due."""
-        feature = self.features[non_negative(position)]
-        if feature.gain == 0.0 and abs(value - feature.centre) > 1.0 / _LARGEST:
-            feature.gain, feature.due = 1.0 / abs(value - feature.centre), 0.0
-        z = _bounded((value - feature.centre) * feature.gain, _TRIM)
-        feature.count += 1.0
-        feature.total += z
-        feature.squares += z * z
-        return bool(feature.count + feature.squares > feature.due)
-
-    def refresh(self, position: int, learner: Learner) -> None:
-        feature = self.features[position]
-        mean, square = feature.total / feature.count, feature.squares / feature.count
-        variance = square - mean * mean
-        on_an_offset = feature.count >= _FEW and 1e-24 < variance < 0.01 * square
-        if self.fit_intercept and not feature.centred and on_an_offset:
-            feature.centred, feature.level = 1.0, self.new_slot()
-        shift = mean if feature.centred else 0.0
-        # A flag that was long 0 would otherwise come out as dozens of deviations.
-        stretch = math.sqrt(max(square - shift * shift, 0.1))
-        if feature.gain * stretch > 0.0:
-            feature.centre += shift / feature.gain
-            feature.gain = min(max(feature.gain / stretch, 0.1 / _LARGEST), _LARGEST)
-        rescale(learner, int(feature.slot), stretch, shift, int(feature.level))
-        feature.count = feature.squares = min(feature.count, _MEMORY)
-        feature.total = feature.count * (mean - shift) / stretch
-        feature.due = 2.0 * feature.count * (1.0 + _GROWTH)
-
-
-@inlined
-def _bounded(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
 
 
 @inlined
@@ -217,28 +191,13 @@ def scaler(
     size: int, max_features: int, standardize: bool, fit_intercept: bool, clip: float
 ) -> Scaler:
     """Return a scaler with room for `size` slots, that clips at `clip` deviations."""
-    features = records(
-        size,
-        slot=0.0,
-        level=INTERCEPT,  # the slot that is 1 wherever this feature is present
-        centre=0.0,
-        gain=0.0,  # 1 / scale, or 0 until the feature has varied
-        count=0.0,
-        total=0.0,
-        squares=0.0,
-        due=math.inf,
-        centred=0.0,
-        seen=0.0,
-        born=0.0,
-    )
-    totals = records(1, rows=0.0, slots=1.0, numbers=0.0, counted=-1.0, is_text=0.0, present=0.0)
     return Scaler(
         int(max_features),
         bool(standardize),
         bool(fit_intercept),
         float(clip if standardize else _LARGEST_UNSCALED),
         key_table(size),
-        features,
-        totals,
+        scales(size),
+        records(1, rows=0.0, slots=1.0, numbers=0.0, counted=-1.0, present=0.0, is_text=0.0),
         empty_row(size),
     )

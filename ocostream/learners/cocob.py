@@ -20,13 +20,13 @@ class COCOBBettors(NamedTuple):
     """
 
     epsilon: float
-    accounts: Records
+    slot_accounts: Records
 
     def bet(self, i: int) -> float:
-        return float(self.accounts[i].bet)
+        return float(self.slot_accounts[i].bet)
 
     def settle(self, i: int, gradient: float) -> None:
-        account = self.accounts[i]
+        account = self.slot_accounts[i]
         largest = max(account.largest, abs(gradient))
         reward = min(max(account.reward - gradient * account.bet, 0.0), _MOST_REWARD * largest)
         coin_sum = account.coin_sum - gradient

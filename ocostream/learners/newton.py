@@ -19,6 +19,7 @@ from ocostream.core.cpu import add_scaled, in_lanes, non_negative
 from ocostream.core.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, LOGISTIC, QUANTILE, Feedback, sigmoid
 from ocostream.core.rows import Row, empty_row
+from ocostream.core.state import all_within
 
 _INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute errors
 _HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
@@ -68,17 +69,17 @@ class DiagonalNewton(NamedTuple):
     drift: float
     intercept_drift: float
     rule: StepRule
-    beliefs: Records
+    slot_beliefs: Records
 
     def dot(self, x: Row) -> float:
         margin = 0.0
         for k in range(x.size()):
             i, value = x.entry(k)
-            margin += self.beliefs[i].weight * value
+            margin += self.slot_beliefs[i].weight * value
         return float(margin * self.rule.totals[0].trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        self.beliefs[0].variance += self.intercept_drift
+        self.slot_beliefs[0].variance += self.intercept_drift
         step, shrink = self.rule.step(feedback, self.spread(x))
         self.move(x, step, shrink)
 
@@ -86,7 +87,7 @@ class DiagonalNewton(NamedTuple):
         spread = 0.0
         for k in range(x.size()):
             i, value = x.entry(k)
-            spread += self.beliefs[i].variance * value * value
+            spread += self.slot_beliefs[i].variance * value * value
         return spread
 
     def move(self, x: Row, step: float, shrink: float) -> None:
@@ -94,7 +95,7 @@ class DiagonalNewton(NamedTuple):
         for k in range(x.size()):
             i, value = x.entry(k)
             if value != 0.0:
-                belief = self.beliefs[i]
+                belief = self.slot_beliefs[i]
                 gain = belief.variance * value
                 belief.weight -= gain * step
                 kept = max(belief.variance - gain * gain * shrink, 0.0)
@@ -102,8 +103,8 @@ class DiagonalNewton(NamedTuple):
                 belief.last_seen = now
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
-        belief = self.beliefs[slot]
-        self.beliefs[anchor].weight += belief.weight * shift
+        belief = self.slot_beliefs[slot]
+        self.slot_beliefs[anchor].weight += belief.weight * shift
         # The prior was meant for values of size 1, so what is left of it moves to the new scale.
         doubt = min(belief.variance / self.prior, 1.0)
         kept = 1.0 / (1.0 + max(stretch * stretch - 1.0, 0.0) * doubt)
@@ -115,14 +116,14 @@ class DiagonalNewton(NamedTuple):
 class FullNewton(NamedTuple):
     """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
 
-    `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
+    `slot_places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
     """
 
     diagonal: DiagonalNewton
     covariance: Floats
     head: Ints
     head_size: Ints
-    places: Ints
+    slot_places: Ints
     scratch_gain: Floats
     scratch_inside: Row
     scratch_outside: Row
@@ -147,18 +148,26 @@ class FullNewton(NamedTuple):
         diagonal.move(outside, step, shrink)
         root = math.sqrt(shrink)
         for place in range(size):
-            diagonal.beliefs[non_negative(self.head[place])].weight -= gain[place] * step
+            diagonal.slot_beliefs[non_negative(self.head[place])].weight -= gain[place] * step
             gain[place] *= root  # so that rounding keeps P symmetric
         for place in range(size):
             add_scaled(P[place], -gain[place], gain, size)
         for k in range(inside.size()):
             place = inside.entry(k)[0]
             P[place, place] += diagonal.drift
-        if self.places[0] >= 0:
-            P[self.places[0], self.places[0]] += diagonal.intercept_drift
+        if self.slot_places[0] >= 0:
+            P[self.slot_places[0], self.slot_places[0]] += diagonal.intercept_drift
 
     def size(self) -> int:
         return int(self.head_size[0])
+
+    def is_sound(self) -> bool:
+        places, head = self.slot_places, self.head[: self.size()]
+        return (
+            len(head) == self.size() == np.count_nonzero(places >= 0)
+            and all_within(head, 0, len(places) - 1)
+            and places[head].tolist() == list(range(len(head)))
+        )
 
     def split(self, x: Row) -> tuple[Row, Row]:
         """Return the row's entries in the head, by place, and those outside it, by slot."""
@@ -167,10 +176,10 @@ class FullNewton(NamedTuple):
             i, value = x.entry(k)
             if value == 0.0:
                 continue
-            if self.places[i] < 0 and self.size() < len(self.head):
+            if self.slot_places[i] < 0 and self.size() < len(self.head):
                 self.sight(i)
-            if self.places[i] >= 0:
-                inside.put(n_inside, self.places[i], value)
+            if self.slot_places[i] >= 0:
+                inside.put(n_inside, self.slot_places[i], value)
                 n_inside += 1
             else:
                 outside.put(n_outside, i, value)
@@ -178,19 +187,19 @@ class FullNewton(NamedTuple):
         return inside.first(n_inside), outside.first(n_outside)
 
     def sight(self, slot: int) -> None:
-        seen, place = -self.places[slot], self.size()
-        self.places[slot] -= 1
+        seen, place = -self.slot_places[slot], self.size()
+        self.slot_places[slot] -= 1
         if seen * min(seen, _FREQUENT) > self.diagonal.rule.totals[0].rounds:
-            self.head[place], self.places[slot] = slot, place
-            self.covariance[place, place] = self.diagonal.beliefs[slot].variance
+            self.head[place], self.slot_places[slot] = slot, place
+            self.covariance[place, place] = self.diagonal.slot_beliefs[slot].variance
             self.head_size[0] += 1
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
-        place, base, P = self.places[slot], self.places[anchor], self.covariance
+        place, base, P = self.slot_places[slot], self.slot_places[anchor], self.covariance
         if place < 0:
             self.diagonal.rescale(slot, stretch, shift, anchor)
             return
-        beliefs = self.diagonal.beliefs
+        beliefs = self.diagonal.slot_beliefs
         beliefs[anchor].weight += beliefs[slot].weight * shift
         beliefs[slot].weight *= stretch
         if base >= 0:
@@ -212,14 +221,14 @@ def diagonal_newton(
 
 
 def full_newton(diagonal: DiagonalNewton, most_coordinates: int) -> FullNewton:
-    size = len(diagonal.beliefs)
+    size = len(diagonal.slot_beliefs)
     head = min(size, most_coordinates)
     return FullNewton(
         diagonal,
         covariance=np.zeros((head, in_lanes(head))),
         head=np.zeros(head, np.int64),
         head_size=np.zeros(1, np.int64),
-        places=np.full(size, -1),
+        slot_places=np.full(size, -1),
         scratch_gain=np.zeros(in_lanes(head)),
         scratch_inside=empty_row(head),
         scratch_outside=empty_row(size),

@@ -1,0 +1,81 @@
+"""The disk cache spares a second process the compile, and never serves stale code."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import ocostream
+from tests.estimators.streams import ESTIMATORS, messy_stream
+
+PROGRAM = """
+import numpy as np
+from ocostream.core.jit import announce_compiles
+from ocostream.estimators.coefficients import _read_point
+from ocostream.core.rows import dense_row
+from ocostream.learners.mlpoly import ml_poly
+
+compiles, point = [], np.zeros(1)
+announce_compiles(lambda: compiles.append(1))
+_read_point(ml_poly(1, 1.0, True, False, False), dense_row(3.0), point)
+print(len(compiles), point[0])
+"""
+WHOLE_MODEL = """
+import pickle, sys
+from ocostream.core.jit import announce_compiles
+announce_compiles(lambda: print("compiling"))
+for model, rows, labels in pickle.load(sys.stdin.buffer):
+    print(*model.predict_learn_many(rows, labels))
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run PROGRAM on a copy of the package that a test may edit."""
+    ignored = shutil.ignore_patterns("*.nb[ic]")
+    shutil.copytree(Path(ocostream.__file__).parent, tmp_path / "ocostream", ignore=ignored)
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DISABLE_JIT": "0"}
+    return lambda: python(PROGRAM, cwd=tmp_path, **settings).split()
+
+
+def python(program, given=b"", cwd=None, **environment):
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(
+        command, input=given, cwd=cwd, env=os.environ | environment, capture_output=True
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return done.stdout.decode()
+
+
+def test_the_cache_is_used_until_a_callee_changes_or_it_is_damaged(run, tmp_path):
+    assert run() == ["1", "3.0"]
+    assert run() == ["0", "3.0"]
+
+    callee = tmp_path / "ocostream/learners/mlpoly.py"
+    callee.write_text(callee.read_text().replace("plain += forecast", "plain += 2 * forecast"))
+    assert run() == ["1", "6.0"]
+
+    for entry in (tmp_path / "cache").rglob("*.nb[ic]"):
+        entry.write_bytes(entry.read_bytes()[:40])
+    assert run() == ["1", "6.0"]
+
+
+@pytest.mark.parametrize("interpreted", ["0", "1"])
+def test_another_process_gives_the_same_predictions_without_compiling(interpreted):
+    jobs = [(kind.clone(), *messy_stream(kind, 120)) for kind in ESTIMATORS]
+    untrained = pickle.dumps(jobs)
+    expected = [model.predict_learn_many(rows, labels) for model, rows, labels in jobs]
+    pickle.loads(untrained)
+    lines = python(WHOLE_MODEL, untrained, NUMBA_DISABLE_JIT=interpreted).splitlines()
+    assert "compiling" not in lines
+    for line, given in zip(lines, expected, strict=True):
+        assert list(map(float, line.split())) == pytest.approx(given, rel=1e-7, abs=1e-9)
+
+
+def test_importing_the_estimators_loads_no_client():
+    program = "import sys, ocostream; ocostream.HingeClassifier; print(*sys.modules)"
+    assert not {"kafka", "prometheus_client", "ocostream_connectors"} & set(python(program).split())
