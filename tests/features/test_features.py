@@ -11,7 +11,8 @@ def test_keys_never_change_since_checkpoints_hold_them():
     assert column_key("amount") == 1406601541756972110
     assert column_key(7) == column_key(np.int32(7)) == 8644692872802148636
     assert category_key(column_key("city"), "São Paulo") == -3433080920654768705
-    assert shared_key(column_key("amount"), 100) == -8335215820677025664
+    with np.errstate(over="ignore"):
+        assert shared_key(column_key("amount"), 100) == -8335215820677025664
 
 
 def test_names_past_the_cap_share_weights_that_still_learn():
