@@ -83,7 +83,7 @@ class CoinBetting(optim.base.Optimizer):
         slots = np.array([slot for key in g for slot in self._slots[key]])
         if len(slots) != gradients.size:
             raise InputError("the gradient of a weight has changed its shape")
-        moves = np.zeros(gradients.shape)
+        moves = np.zeros_like(gradients)
         _settle(self._bettors, slots, gradients.ravel(), moves.ravel())
         for key, move in zip(g, moves.tolist(), strict=True):
             w[key] += move

@@ -11,7 +11,7 @@ from ocostream.core.losses import Objective
 from ocostream.core.pinned import Pinned
 from ocostream.core.state import State, carry_over, restore, snapshot
 from ocostream.core.table import reindex
-from ocostream.estimators.steps import Model, Work, run_steps
+from ocostream.estimators.steps import LEARN, Model, Work, run_steps
 from ocostream.recipes.base import Recipe
 
 _FIRST_SIZE = 8
@@ -34,6 +34,7 @@ class Engine:
 
     def __init__(self, blueprint: Blueprint, states: Iterable[State] = ()) -> None:
         self.blueprint = blueprint
+        self._minds_width = blueprint.recipe.visits_every_weight
         self.lock = threading.RLock()
         self.models = Pinned(self._fresh(_FIRST_SIZE))
         self.models.clear()
@@ -53,6 +54,8 @@ class Engine:
 
     def run(self, works: Pinned[Work], start: int, stop: int) -> int:
         """Run these steps of the work. Return how many features the models gained."""
+        if self._minds_width:
+            self._check_width(works[0], start, stop)
         with self.lock:
             loop = (self._loop or self._bind(works))()
             start, gained = loop(self.models, works, start, stop)
@@ -68,6 +71,14 @@ class Engine:
     def _bind(self, works: Pinned[Work]) -> Any:
         self._loop = weakref.ref(run_steps.bind(self.models, works, 0, 0))
         return self._loop
+
+    def _check_width(self, work: Work, start: int, stop: int) -> None:
+        rows, steps = work.rows, work.steps
+        if (steps.action[start:stop] & LEARN).any():
+            known = self.models[steps.model[start]].table().size()
+            size = max(known, len(set(rows.keys[: rows.starts[-1]].tolist())))
+            listed = rows.starts[-1] / rows.n_rows()
+            self.blueprint.recipe.check_width(min(size, self.blueprint.max_features), listed)
 
     def _fresh(self, size: int) -> Model:
         return self.blueprint.start(min(size, self.blueprint.largest_size))

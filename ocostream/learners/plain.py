@@ -12,6 +12,7 @@ from ocostream.core.arrays import Floats
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.vectors import is_round
+from ocostream.errors import InputError
 
 
 class Player(Protocol):
@@ -57,7 +58,7 @@ class PlainBettors:
 def _point_of(player: Player, size: int) -> Floats:
     point = np.atleast_1d(np.asarray(player.point(), np.float64))
     if point.shape != (size,) or not np.isfinite(point).all():
-        raise ValueError(
+        raise InputError(
             f"{type(player).__name__}.point() must give {size} finite numbers: {point}"
         )
     return point

@@ -90,11 +90,12 @@ class Recipe(ABC):
         """Refuse rows that list `listed` of `size` coordinates, if they would be far too slow."""
         if size > _WIDE and listed < _SPARSE * size and self.visits_every_weight:
             raise InputError(
-                f"{self} visits all {size:,} weights on every row, which is too slow for wide "
-                "sparse input; use OSD on a Ball or a Box, or lower max_features"
+                f"{self} would visit all {size:,} weights on every row, which is too slow for "
+                "wide sparse input; use OSD on a Ball or a Box, or lower max_features"
             )
 
     def _parts(self) -> Iterator[Recipe | Domain]:
+        """Yield the recipes and domains in its settings that have as many coordinates as it has."""
         for setting in vars(self).values():
             for part in setting if isinstance(setting, tuple) else (setting,):
                 if isinstance(part, Recipe | Domain):

@@ -33,7 +33,7 @@ def positive(value: object, name: str) -> float:
 def whole(value: object, name: str, least: int = 1) -> int:
     if not (isinstance(value, Real) and least <= float(value) < math.inf and value % 1 == 0):
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return math.floor(value)
+    return int(float(value))
 
 
 def finite(values: ArrayLike, name: str) -> Floats:

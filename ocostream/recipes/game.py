@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.jit import kernel
 from ocostream.core.losses import LINEAR
 from ocostream.core.losses import Loss as MarginLoss
@@ -89,11 +89,12 @@ class Game:
             checks.vector(loss.gradient(self._point), "the gradient", self.size)
             return recipe.lead(self._past.plus(loss), self.rounds + 1)
         assert learner
-        averaging = isinstance(learner, AveragedLearner)
-        met_at = _point_of(learner.inner, self.size) if averaging else self._point
+        met_at = self._point
+        if isinstance(learner, AveragedLearner):
+            met_at = _point_of(learner.inner, self.size)
         gradients = checks.vector(loss.gradient(met_at), "the gradient", self.size)[None]
         recipe.check_gradients(gradients)
-        return _points(learner, gradients)[1]
+        return _points(learner, gradients)[1, :]
 
 
 def play(recipe: Recipe, losses: ArrayLike | Sequence[LossLike], size: int | None = None) -> Floats:
@@ -140,7 +141,7 @@ def _check_size(recipe: Recipe, size: int) -> None:
 
 
 def _point_of(learner: Learner, size: int) -> Floats:
-    return _points(learner, np.empty((0, size)))[0]
+    return _points(learner, np.empty((0, size)))[0, :]
 
 
 def _points(learner: Learner, gradients: Floats) -> Floats:
@@ -152,7 +153,7 @@ def _points(learner: Learner, gradients: Floats) -> Floats:
 
 
 @kernel
-def _run(learner: Learner, gradients: Floats, slots: Any, probe: Row, points: Floats) -> None:
+def _run(learner: Learner, gradients: Floats, slots: Ints, probe: Row, points: Floats) -> None:
     for t in range(len(points)):
         read_point(learner, probe, points[t])
         if t < len(gradients):

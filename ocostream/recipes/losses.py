@@ -57,7 +57,7 @@ class Quadratic:
         return self.weight * float(np.sum((point - self.target) ** 2))
 
     def gradient(self, point: Floats) -> Floats:
-        return 2.0 * self.weight * (point - np.array(self.target))
+        return np.array(2.0 * self.weight * (point - self.target))
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Convex:
             return np.array(self.subgradient(point.copy()), np.float64, ndmin=1)
         steps = _DIFFERENCE * np.maximum(np.abs(point), 1.0)
         rises = [self.value(point + step) - self.value(point - step) for step in np.diag(steps)]
-        return np.array(rises) / (2.0 * steps)
+        return np.array(rises / (2.0 * steps))
 
 
 Loss = Linear | Quadratic | Convex

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ocostream.core.protocols import Learner
@@ -93,6 +93,9 @@ class Blend(Recipe):
     @property
     def on_simplex(self) -> bool:
         return all(member.on_simplex for member in self.members)
+
+    def _parts(self) -> Iterator[Recipe]:
+        yield from self.members
 
     def start(self, size: int) -> Learner:
         members = [start_bounded(member, size) for member in self.members]

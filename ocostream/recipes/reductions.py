@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,9 +44,8 @@ class MagnitudeDirection(Recipe):
         magnitude, direction = self.magnitude.start(1), self.direction.start(size)
         return MagnitudeDirectionLearner(magnitude, direction, self._reach(size), dense_row(1.0))
 
-    @property
-    def size(self) -> int | None:
-        return self.direction.size
+    def _parts(self) -> Iterator[Recipe]:
+        yield self.direction
 
     @property
     def gradient_norm(self) -> float:

@@ -14,7 +14,10 @@ from ocostream.core.rows import Row
 
 @compiled
 class BoundedLearner(NamedTuple):
-    """Divides the loss by the largest L2 norm of a gradient so far, once that passes 1."""
+    """Divides the loss by the largest L2 norm of a gradient so far, once that passes 1.
+
+    That norm fades as 1/t, or one wild row among the first would slow all later learning.
+    """
 
     inner: Learner
     totals: Records
@@ -24,10 +27,12 @@ class BoundedLearner(NamedTuple):
 
     def update(self, x: Row, feedback: Feedback) -> None:
         totals, loss = self.totals[0], feedback.loss
-        totals.largest = max(totals.largest, abs(feedback.slope) * math.sqrt(x.squared_norm()))
+        totals.rounds += 1.0
+        faded = max(1.0, totals.largest * (1.0 - 1.0 / totals.rounds))
+        totals.largest = max(faded, abs(feedback.slope) * math.sqrt(x.squared_norm()))
         scaled = Loss(loss.kind, loss.label, loss.weight / totals.largest, loss.quantile)
         self.inner.update(x, scaled.at(feedback.margin))
 
 
 def bounded(inner: Learner) -> BoundedLearner:
-    return BoundedLearner(inner, records(1, largest=1.0))
+    return BoundedLearner(inner, records(1, largest=1.0, rounds=0.0))
