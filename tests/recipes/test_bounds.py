@@ -41,7 +41,8 @@ from tests.recipes.adversaries import (
 def assert_bound(recipe, size, order, competitors, bound, **options):
     """Check that `bound(u, T)` holds, and that it is the one which the recipe states."""
     for name, gradients, points in duels(recipe, size, order, **options):
-        for T in (1, 10, 100, ROUNDS):
+        poorest = int(np.cumsum(np.sum(gradients * points, axis=1)).argmax()) + 1
+        for T in (1, 10, 100, poorest, ROUNDS):
             g, w = gradients[:T], points[:T]
             for u in competitors(g):
                 assert regret(g, w, u) <= bound(u, T) + rounding(g, w, u), (name, T, u)

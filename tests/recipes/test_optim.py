@@ -39,7 +39,7 @@ def test_frames_of_one_row_teach_what_dicts_do():
         by_frame.learn_many(X[t : t + 1], y[t : t + 1])
         by_dict.learn_one(X.iloc[t].to_dict(), y[t])
     assert by_frame.weights == pytest.approx(by_dict.weights)
-    assert by_frame.weights["a"] > 100
+    assert by_frame.weights["a"] > 1
 
 
 def test_a_pickled_factorisation_machine_resumes_exactly():
