@@ -2,13 +2,13 @@
 
 import pyarrow as pa
 
-from ocostream.stream import Columns, Job, Labels, Model, Task
+from ocostream.stream import Columns, Job, Labels, Model, Status, Task
 
 ROWS = 3000  # enough for the regret meter to solve for its comparator
 MODELS = [Model(kind) for kind in ("logistic", "hinge", "regression", "experts")]
 
 
-def warm(model: Model, key: str | None, labels: Labels | None) -> None:
+def warm(model: Model, key: str | None, labels: Labels | None) -> Status:
     counts = range(ROWS)
     rows = pa.record_batch(
         {
@@ -22,7 +22,9 @@ def warm(model: Model, key: str | None, labels: Labels | None) -> None:
     columns = Columns(target="y", id="id", key=key, ignore=ignore)
     task = Task(Job(columns=columns, model=model, labels=labels))
     task.process(rows)
-    Task.restore(task.job, task.parts()).status()
+    status = Task.restore(task.job, task.parts()).status()
+    print(model.kind, status.reading.regret.kind, status.reading.window_regret)
+    return status
 
 
 if __name__ == "__main__":

@@ -1,0 +1,98 @@
+"""Compose's own config and commands, run as plain processes against a real broker."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from tests.kafka.broker import free_port
+from tests.prometheus.server import (
+    DEPLOY,
+    alert_conditions,
+    dashboard_queries,
+    eventually,
+    needs_prometheus,
+    prometheus,
+)
+
+ROOT = DEPLOY.parent
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+PROGRAMS = {
+    "ocostream": [sys.executable, "-m", "ocostream_connectors.cli"],
+    "python": [sys.executable],
+}
+
+
+class Container:
+    """Runs a service's commands with its mounts and addresses moved to this machine."""
+
+    def __init__(self, name, folder, broker):
+        self.service, self.folder = SERVICES[name], folder
+        self.metrics = f"127.0.0.1:{free_port()}"
+        self.environment = {"KAFKA_BROKERS": broker.address, "METRICS_LISTEN": self.metrics}
+        assert self.environment.keys() == self.service["environment"].keys()
+
+    def start(self):
+        return self._launch("ocostream", *self.service["command"])
+
+    def is_healthy(self):
+        return self._launch(*self.service["healthcheck"]["test"][1:]).wait() == 0
+
+    def _launch(self, program, *arguments):
+        (mount,) = self.service["volumes"]
+        source, target, _ = mount.split(":")
+        moved = [
+            argument.replace(target, str(ROOT / source)).replace("127.0.0.1:9108", self.metrics)
+            for argument in arguments
+        ]
+        environment = os.environ | self.environment
+        return subprocess.Popen([*PROGRAMS[program], *moved], cwd=self.folder, env=environment)
+
+
+@needs_prometheus
+def test_the_demo_feeds_every_panel_and_rule(tmp_path, broker):
+    write_stream = [sys.executable, DEPLOY / "demo/write_stream.py", "shuttle.parquet"]
+    subprocess.run(write_stream, cwd=tmp_path, check=True)
+    producer = Container("producer", tmp_path, broker)
+    replicas = range(SERVICES["worker"]["deploy"]["replicas"])
+    workers = [Container("worker", tmp_path, broker) for _ in replicas]
+    # The demo's model is no aggregator; test_rules.py feeds that panel.
+    queries = [it for it in dashboard_queries("shuttle") if "expert_weight" not in it]
+    queries += [figure for figure, _ in alert_conditions().values()]
+
+    with ExitStack() as stack:
+
+        def up(container):
+            process = stack.enter_context(container.start())
+            stack.callback(process.kill)
+            return process
+
+        query = stack.enter_context(prometheus(tmp_path, [worker.metrics for worker in workers]))
+        up(producer)
+        assert eventually(producer.is_healthy)
+        processes = [up(worker) for worker in workers]
+        assert all(eventually(worker.is_healthy) for worker in workers)
+
+        def shards_by_worker():
+            return [it["value"][1] for it in query("count by (instance) (ocostream_running_loss)")]
+
+        def unanswered():
+            return [it for it in queries if all(row["value"][1] == "NaN" for row in query(it))]
+
+        assert eventually(lambda: shards_by_worker() == ["2", "2"]), shards_by_worker()
+        assert eventually(lambda: not unanswered(), seconds=60), unanswered()
+        assert query("ocostream_rejected_total > 0") == []
+        for process in processes:
+            process.terminate()
+        assert [process.wait(30) for process in processes] == [0, 0]
+
+
+@pytest.mark.parametrize("service", SERVICES.values(), ids=list(SERVICES))
+def test_a_service_is_pinned_checked_and_on_loopback(service):
+    assert "build" in service or service["image"].split(":")[1].lstrip("v").count(".") == 2
+    assert service["healthcheck"]["test"]
+    assert all(port.startswith("127.0.0.1:") for port in service.get("ports", ()))
+    assert all((ROOT / mount.split(":")[0]).is_dir() for mount in service.get("volumes", ()))

@@ -1,0 +1,42 @@
+"""Small seeded streams, and a way to run them past listeners."""
+
+import numpy as np
+import pyarrow as pa
+
+from ocostream.stream import Assigned, Batch, Columns, Job, Model, Task, run
+
+HOSTILE = "<script>alert(1)</script>\"'\\\n[bold]{{7*7}}\x1b[31m"
+CLICKS = Job(name="clicks", columns=Columns(target="y"))
+FORECASTS = Job(name="forecasts", model=Model("experts"), columns=Columns(target="y"))
+
+
+class Discard:
+    def write(self, batch, outcome):
+        pass
+
+    def commit(self, task):
+        pass
+
+
+def clicks(rows, seed=0):
+    random = np.random.default_rng(seed)
+    age, price = random.normal(size=(2, rows))
+    clicked = 3 * age - price + random.logistic(size=rows) > 0
+    return {"age": 40 + 10 * age, "price": 5 + price, "y": clicked}
+
+
+def forecasts(rows, names=("good", "bad")):
+    random = np.random.default_rng(0)
+    truth = random.normal(size=rows)
+    noisy = {name: random.normal(truth, 0.2 + rank) for rank, name in enumerate(names)}
+    return noisy | {"y": truth}
+
+
+def batch(columns, **options):
+    return Batch(pa.record_batch(columns), **options)
+
+
+def play(job, batches, *listeners):
+    task = Task(job)
+    run([Assigned(task, Discard()), *batches], listeners)
+    return task

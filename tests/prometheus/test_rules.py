@@ -1,0 +1,84 @@
+import re
+import runpy
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from ocostream.meter import reading
+from ocostream_connectors.prometheus import Exporter
+from ocostream_connectors.prometheus.catalog import BY_TYPE
+from tests.prometheus.server import (
+    ALERTS,
+    DASHBOARD,
+    DEPLOY,
+    alert_conditions,
+    dashboard_queries,
+    eventually,
+    needs_prometheus,
+    prometheus,
+)
+from tests.prometheus.streams import CLICKS, FORECASTS, batch, clicks, forecasts, play
+
+
+@needs_prometheus
+@pytest.mark.parametrize("command", ["check config prometheus.yml", "test rules alerts_test.yml"])
+def test_promtool(command):
+    subprocess.run(["promtool", *command.split()], cwd=DEPLOY / "prometheus", check=True)
+
+
+def test_the_rules_use_the_meters_thresholds_and_never_total_regret():
+    conditions = alert_conditions()
+    assert conditions["OcostreamWorseThanConstant"][1] == reading.WORSE_THAN_CONSTANT
+    assert conditions["OcostreamFeatureShifted"][1] == reading.SHIFT_DEVIATIONS
+    assert conditions["OcostreamLossSpike"][1] == reading.SPIKE_DEVIATIONS
+    assert "ocostream_regret_estimate" not in ALERTS.read_text()
+
+
+def test_the_dashboard_is_what_its_source_builds():
+    build = runpy.run_path(DEPLOY / "grafana/build_dashboard.py")["build"]
+    assert DASHBOARD.read_text() == build()
+
+
+def test_the_manual_lists_every_metric_and_alert():
+    listed = set(re.findall(r"`(\w+)", (DEPLOY.parent / "docs/monitoring.md").read_text()))
+    names = {
+        f"ocostream_{name}{'_total' if kind == 'counter' else ''}"
+        for kind, table in BY_TYPE.items()
+        for name in table
+    }
+    assert (names | alert_conditions().keys()) - listed == set()
+
+
+@needs_prometheus
+def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
+    healthy, later = batch(clicks(8192)), clicks(1100, seed=1)
+    incidents = {
+        "flipped": later | {"y": ~later["y"]},
+        "stuck": later | {"price": 0 * later["price"] + 5},
+        "scaled": later | {"price": 1000 * later["price"]},
+    }
+    runs = {name: (CLICKS, [healthy, batch(rows)]) for name, rows in incidents.items()}
+    runs["clicks"] = CLICKS, [healthy, batch(later)]
+    runs["forecasts"] = FORECASTS, [batch(forecasts(3000))]
+    expected = {
+        ("flipped", "OcostreamWorseThanConstant"),
+        ("stuck", "OcostreamFeatureStuck"),
+        ("scaled", "OcostreamFeatureShifted"),
+    }
+    with ExitStack() as stack:
+        exporters = {name: stack.enter_context(Exporter(name, "127.0.0.1:0")) for name in runs}
+        targets = [exporter.url.removeprefix("http://") for exporter in exporters.values()]
+        query = stack.enter_context(prometheus(tmp_path, targets))
+        for name, (job, batches) in runs.items():
+            play(job, batches, exporters[name])
+
+        def firing():
+            alerts = [it["metric"] for it in query('ALERTS{alertstate="firing"}')]
+            return {(alert["model"], alert["alertname"]) for alert in alerts}
+
+        assert eventually(lambda: len(query("count_over_time(ocostream_window_loss[1m]) > 2")) == 5)
+        assert eventually(lambda: firing() >= expected, seconds=20), firing()
+        assert {model for model, _ in firing()} == incidents.keys()
+        (weights,) = (it for it in dashboard_queries("forecasts") if "expert_weight" in it)
+        assert {it["metric"]["expert"] for it in query(weights)} == {"good", "bad"}

@@ -1,0 +1,105 @@
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ocostream.stream import Columns, Job, Labels, Model, Reject
+from ocostream_connectors.report import History, charts, render_html
+from ocostream_connectors.report.history import MAX_MOMENTS
+from ocostream_connectors.report.wording import printable
+from tests.prometheus.streams import CLICKS, FORECASTS, HOSTILE, batch, clicks, forecasts, play
+
+
+class Page(HTMLParser):
+    def __init__(self, job, columns, source="rows.csv", **options):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        history = History()
+        task = play(job, history.paced([batch(columns, **options)]), history)
+        self.feed(render_html(task, history, source))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.mark.parametrize(
+    ("job", "columns", "titles"),
+    [
+        (CLICKS, clicks(300), {"Calibration", "Top weights", "age"}),
+        (FORECASTS, forecasts(300), {"Residuals", "Expert weights", "good"}),
+        (Job(model=Model("regression"), columns=Columns("y")), forecasts(300), {"Residuals"}),
+        (CLICKS, clicks(1), set()),
+    ],
+)
+def test_the_page_is_whole_and_fetches_nothing(job, columns, titles):
+    page = Page(job, columns)
+    assert titles | {"Loss over time", "Regret", "Baselines", "Rejects"} <= set(page.texts)
+    assert "polyline" in page.tags
+    assert not page.attributes & {"src", "href"}
+
+
+def test_a_run_with_no_labels_has_a_page_with_no_curves():
+    page = Page(CLICKS, {"x": [1.0, 2.0]})
+    assert any(text.startswith("No verdict") for text in page.texts)
+    assert "svg" not in page.tags
+
+
+def test_users_text_stays_text():
+    target, key, column, baseline, category = (f"{count}{HOSTILE}" for count in range(5))
+    rows = clicks(300)
+    columns = {
+        target: rows["y"],
+        key: [HOSTILE] * 300,
+        "id": [f"{HOSTILE}{row}" for row in range(300)],
+        column: rows["age"],
+        baseline: np.full(300, 0.5),
+        "colour": [category, "red"] * 150,
+    }
+    roles = Columns(target=target, key=key, id="id")
+    job = Job(columns=roles, labels=Labels(wait=10), baselines=(baseline,))
+    reject = Reject(0, "cell", "malformed", HOSTILE)
+    pages = [
+        Page(job, columns, source=HOSTILE, unreadable=[reject]),
+        Page(FORECASTS, forecasts(300, [column, "other"])),
+    ]
+    shown = {HOSTILE, column, baseline, f"colour={category}", f"cell: {HOSTILE}"}
+    assert set(map(printable, shown)) <= set(pages[0].texts)
+    assert printable(column) in pages[1].texts
+    assert "script" not in pages[0].tags + pages[1].tags
+
+
+def test_history_is_bounded_evenly_spaced_and_leaves_the_model_alone():
+    history, rows = History(), batch(clicks(5000))
+    watched = play(CLICKS, history.paced([rows]), history)
+    assert MAX_MOMENTS // 2 <= len(history.moments) < MAX_MOMENTS
+    assert len(set(np.diff([0, *(moment.examples for moment in history.moments)]))) == 1
+    assert watched.estimator().weights == play(CLICKS, [rows]).estimator().weights
+
+
+@given(st.lists(st.integers(0, 2000), max_size=5))
+def test_pacing_keeps_every_row_and_reject_once(sizes):
+    lines = np.split(np.arange(sum(sizes)), np.cumsum(sizes))[: len(sizes)]
+    reject = Reject(0, None, "malformed", "")
+    given = [batch({"line": part}, lines=part, unreadable=[reject]) for part in lines]
+    paced = list(History().paced(given))
+    assert [line for it in paced for line in it.lines] == list(range(sum(sizes)))
+    assert all(it.rows["line"].to_pylist() == it.lines.tolist() for it in paced)
+    assert sum(len(it.unreadable) for it in paced) == len(sizes)
+
+
+values = st.floats(-1e250, 1e250) | st.sampled_from([np.nan, np.inf])
+
+
+@given(st.lists(st.tuples(values, values)))
+def test_any_points_stay_inside_the_frame(points):
+    plot = charts.plot([charts.Series("", [(1.0, 1.0), *points], "")], "")
+    assert 1 <= len(plot.y_ticks) <= 8
+    for x, y in plot.series[0].points:
+        assert charts.LEFT <= x <= charts.RIGHT
+        assert charts.TOP <= y <= charts.BOTTOM
