@@ -22,6 +22,12 @@ R_BINARY = {
     "telco": ("modeldata", "wa_churn", "churn", []),
     "taxi": ("modeldata", "taxi", "tip", []),
     "email": ("openintro", "email", "spam", ["time"]),
+    # Held out: these played no part in choosing the defaults.
+    "default": ("ISLR", "Default", "default", []),
+    "insurance": ("AER", "HealthInsurance", "insurance", []),
+    "mortgage": ("AER", "HMDA", "deny", []),
+    "stack": ("modeldata", "stackoverflow", "Remote", []),
+    "alzheimer": ("modeldata", "ad_data", "Class", []),
 }
 R_REGRESSION = {
     "ames": ("modeldata", "ames", "Sale_Price", []),
@@ -29,6 +35,12 @@ R_REGRESSION = {
     "wages": ("AER", "CPS1988", "wage", []),
     "visits": ("AER", "NMES1988", "visits", []),
     "checks": ("modeldata", "check_times", "check_time", ["package"]),
+    # Held out.
+    "computers": ("Ecdat", "Computers", "price", []),
+    "houses": ("mosaicData", "SaratogaHouses", "price", []),
+    "cars": ("modeldata", "car_prices", "Price", []),
+    "earnings": ("AER", "CPSSW8", "earnings", []),
+    "fat": ("modeldata", "meats", "fat", ["water", "protein"]),
 }
 R_SERIES = {
     "passengers": ("datasets", "AirPassengers", "value", 12),

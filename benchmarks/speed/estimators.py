@@ -13,10 +13,10 @@ from sklearn.linear_model import SGDClassifier
 
 from benchmarks.speed.timing import paired_cpu_seconds, print_table
 from ocostream import ParameterFreeClassifier
-from ocostream.recipes.base import COCOB, Coordinatewise
+from ocostream.recipes import COCOB, Coordinatewise
 
 BATCH_ROWS, DICT_ROWS = 400_000, 10_000
-SPARSE_ROWS, SPARSE_WIDTH, NON_ZEROS = 200_000, 2**18, 50
+SPARSE_ROWS, SPARSE_WIDTH, NON_ZEROS = (100_000, 1_000_000), 2**18, 50
 
 
 def dense_stream(rows, width):
@@ -100,11 +100,13 @@ def comparisons(folder: Path) -> Iterator[tuple[str, float, str, float, float]]:
         ours, theirs = (s / DICT_ROWS for s in paired_cpu_seconds(contenders).values())
         yield f"One dict at a time, {width} features", ours, "river's loop", theirs, 3
 
-    X, y = sparse_stream(SPARSE_ROWS, SPARSE_WIDTH, NON_ZEROS)
-    write_vw(folder / "sparse.vw", X, y)
-    contenders = {"us": batch(X, y), "vw": lambda: partial(vw, folder / "sparse.vw", "--coin")}
-    ours, theirs = (s / SPARSE_ROWS for s in paired_cpu_seconds(contenders).values())
-    yield "Sparse, 50 non-zeros of 2^18", ours, "Vowpal Wabbit `--coin` on text", theirs, 1
+    for rows in SPARSE_ROWS:
+        X, y = sparse_stream(rows, SPARSE_WIDTH, NON_ZEROS)
+        write_vw(folder / "sparse.vw", X, y)
+        contenders = {"us": batch(X, y), "vw": lambda: partial(vw, folder / "sparse.vw", "--coin")}
+        ours, theirs = (s / rows for s in paired_cpu_seconds(contenders, rounds=3).values())
+        case = f"Sparse, 50 non-zeros of 2^18, {rows:,} rows"
+        yield case, ours, "Vowpal Wabbit `--coin` on text", theirs, 1
 
 
 if __name__ == "__main__":
