@@ -13,13 +13,14 @@ from ocostream.meter.columns import Columns, Design
 from ocostream.meter.diagonal import Diagonal
 from ocostream.meter.geometry import geometry
 from ocostream.meter.least_squares import LeastSquares
-from ocostream.meter.losses import as_ramps, has_classes
+from ocostream.meter.losses import LARGEST, as_ramps, has_classes
 from ocostream.meter.moments import Moments, widen
 from ocostream.meter.quadratics import BlockQuadratics, Rows, Setting
 from ocostream.meter.reading import Kind
 
 _HINGE_SMOOTHING = 0.08
 _RESIDUAL_SMOOTHING = 0.15  # of a typical residual
+_SURGE = 30.0  # residuals this many times the usual show that the stream began on easy rows
 
 
 class BestLinear(NamedTuple):
@@ -81,18 +82,20 @@ class BestLinear(NamedTuple):
         if objective.radius is not None:
             name += f" in the ball of radius {objective.radius:g}"
         if len(self.rare.keys):
-            return f"{name}, with a penalty on rare features", "approximate"
+            return f"{name} (rare features penalised)", "approximate"
         return name, "exact" if objective.loss == "squared" else "estimate"
 
     def _gauge_residuals(self, objective: Objective, matrix: Floats, labels: Floats) -> BestLinear:
-        if self.residual:
-            margins = widen(self.quadratics.folded.point, len(matrix)) @ matrix
-        else:
+        if not self.residual:
             ones = np.ones(len(labels))
             fit = LeastSquares().after(matrix, labels, ones, objective.fit_intercept)
-            margins = fit.margins(matrix)
-        gap, share = _typical(margins - labels) - self.residual, len(labels) / self.moments.rows
-        return self._replace(residual=self.residual + gap * (share if self.residual else 1.0))
+            # One wild label spoils least squares, but not the labels' own spread.
+            first = min(_typical(fit.margins(matrix) - labels), _typical(labels))
+            return self._replace(residual=first)
+        margins = widen(self.quadratics.folded.point, len(matrix)) @ matrix
+        growth = (_typical(margins - labels) or self.residual) / self.residual
+        share = 1.0 if growth > _SURGE else len(labels) / self.moments.rows
+        return self._replace(residual=self.residual * growth**share)
 
     def _setting(self, objective: Objective, columns: Columns) -> Setting:
         shape = geometry(objective, columns, self.moments)
@@ -106,5 +109,7 @@ class BestLinear(NamedTuple):
 
 
 def _typical(residuals: Floats) -> float:
-    sizes = np.abs(residuals)
-    return float(np.median(sizes) or sizes.mean())
+    """Return a size that neither a few wild residuals nor a majority of zeros decides, or 0."""
+    sizes = np.sort(np.abs(residuals))
+    size = max(sizes[len(sizes) // 2], 0.1 * sizes[len(sizes) * 99 // 100]) or sizes.mean()
+    return float(size) if size > 1.0 / LARGEST else 0.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,11 +13,15 @@ from ocostream.core.arrays import Floats
 from ocostream.core.losses import KINDS, LossName, Objective
 from ocostream.errors import InputError
 from ocostream.features import Encoded, Lexicon, encode
-from ocostream.meter.losses import margins_of
+from ocostream.features.dicts import encode_dict
+from ocostream.meter.losses import has_classes, margins_of
 from ocostream.meter.monitor import Monitor
 from ocostream.meter.reading import Reading, Regret
 
+Figures = Floats | float
+
 _NAMES = 1 << 16
+_QUEUED = 256  # single rows are scored this many at a time
 
 
 class RegretMeter:
@@ -76,6 +81,7 @@ class RegretMeter:
         objective = Objective(loss, quantile, radius, experts, fit_intercept, standardize)
         self._monitor = Monitor(objective, window)
         self._lexicon = Lexicon(_NAMES)
+        self._queue: list[tuple[dict[Any, Any], float, float, float]] = []
 
     @classmethod
     def for_model(cls, model: Any, window: int = 1024) -> RegretMeter:
@@ -93,13 +99,24 @@ class RegretMeter:
         """
         if isinstance(prediction, Mapping):
             prediction = prediction.get(True, 1.0 - sum(prediction.values()) if prediction else 0.5)
-        self._observe(encode([x]), [y], [prediction], [w])
+        self._refuse_classes(prediction)
+        figures = _number(y, "label"), _number(prediction, "prediction"), _number(w, "weight")
+        self._check(*figures)
+        encode_dict(x, x)  # so that a bad feature is refused now, not when the queue is scored
+        self._queue.append((dict(x), *figures))
+        if len(self._queue) == _QUEUED:
+            self._score_queue()
 
     def update_many(self, X: Any, y: ArrayLike, predictions: ArrayLike, w: ArrayLike = 1.0) -> None:
         """Score a batch, of any type that the estimators take. A bad one changes nothing."""
         encoded = encode(X)
-        weights = np.full(encoded.rows.n_rows(), w) if np.ndim(w) == 0 else w
-        self._observe(encoded, y, predictions, weights)
+        count = encoded.rows.n_rows()
+        labels, served = _column(y, count, "label"), _column(predictions, count, "prediction")
+        weights = _column(np.full(count, w) if np.ndim(w) == 0 else w, count, "weight")
+        self._refuse_classes(predictions)
+        self._check(labels, served, weights)
+        self._score_queue()
+        self._score(encoded, labels, served, weights)
 
     @property
     def regret(self) -> Regret:
@@ -113,26 +130,46 @@ class RegretMeter:
 
     def reading(self) -> Reading:
         """Return every figure: the losses, the baselines, the regrets and the features' health."""
+        self._score_queue()
         return self._monitor.reading(self._lexicon.name)
 
-    def _observe(self, encoded: Encoded, y: Any, predictions: Any, w: Any) -> None:
-        objective, count = self._monitor.objective, encoded.rows.n_rows()
-        labels = _column(y, count, "label")
-        served = _column(predictions, count, "prediction")
-        weights = _column(w, count, "weight")
-        _require(weights >= 0.0, weights, "a weight cannot be negative")
-        if objective.loss in ("logistic", "hinge"):
-            if np.asarray(predictions).dtype == bool:
-                score = "probability of True" if objective.loss == "logistic" else "margin"
-                raise InputError(f"give the {score}, not the predicted class")
-            classes = (labels == 0.0) | (np.abs(labels) == 1.0)
-            _require(classes, labels, "a label must be True or False (or 1, 0, -1)")
-            labels = np.maximum(labels, 0.0)
-        if objective.loss in ("logistic", "log"):
-            for values, what in (served, "prediction"), (labels, "label"):
-                _require(np.abs(values - 0.5) <= 0.5, values, f"a {what} must lie between 0 and 1")
+    def _refuse_classes(self, predictions: Any) -> None:
+        loss = self._monitor.objective.loss
+        if loss in ("logistic", "hinge") and np.asarray(predictions).dtype == bool:
+            score = "probability of True" if loss == "logistic" else "margin"
+            raise InputError(f"give the {score}, not the predicted class")
+
+    def _check(self, labels: Figures, served: Figures, weights: Figures) -> None:
+        loss = self._monitor.objective.loss
+        for values, what in (labels, "label"), (served, "prediction"), (weights, "weight"):
+            _require(abs(values) < math.inf, values, what, "a finite number")
+        _require(weights >= 0.0, weights, "weight", "0 or more")
+        if loss in ("logistic", "hinge"):
+            classes = (labels == 0.0) | (abs(labels) == 1.0)
+            _require(classes, labels, "label", "True or False (or 1, 0, -1)")
+        if loss in ("logistic", "log"):
+            _require(abs(served - 0.5) <= 0.5, served, "prediction", "between 0 and 1")
+        if loss == "log":
+            _require(abs(labels - 0.5) <= 0.5, labels, "label", "between 0 and 1")
+
+    def _score_queue(self) -> None:
+        if self._queue:
+            rows, *figures = zip(*self._queue, strict=True)
+            self._queue = []
+            self._score(encode(rows), *np.array(figures))
+
+    def _score(self, encoded: Encoded, labels: Floats, served: Floats, weights: Floats) -> None:
+        objective = self._monitor.objective
+        labels = np.maximum(labels, 0.0) if has_classes(objective) else labels
         self._lexicon.note(encoded)
         self._monitor.observe(encoded.rows, labels, weights, served, margins_of(objective, served))
+
+
+def _number(value: Any, what: str) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"a {what} must be a number, not {value!r}") from None
 
 
 def _column(values: Any, count: int, what: str) -> Floats:
@@ -142,10 +179,10 @@ def _column(values: Any, count: int, what: str) -> Floats:
         raise InputError(f"a {what} must be a number: {error}") from None
     if column.shape not in ((count,), (count, 1)):
         raise InputError(f"there are {count} rows, but the {what}s have the shape {column.shape}")
-    _require(np.isfinite(column), column, f"a {what} must be a finite number")
     return column.ravel()
 
 
-def _require(holds: Any, values: Floats, rule: str) -> None:
-    if not holds.all():
-        raise InputError(f"{rule}, but one is {values[~holds][0]:g}")
+def _require(holds: Any, values: Figures, what: str, rule: str) -> None:
+    if holds is not True and not np.all(holds):
+        stray = np.extract(np.logical_not(holds), values)[0]
+        raise InputError(f"a {what} must be {rule}, not {stray:g}")

@@ -86,7 +86,7 @@ def test_sparse_text_is_near_the_penalised_optimum():
     optimum = optima.logistic(with_intercept, y, np.append(0.0, np.ones(3000)))
     assert regret.comparator_loss == pytest.approx(optimum, rel=0.05)
     assert regret.kind == "approximate"
-    assert "penalty" in regret.comparator
+    assert "penalised" in regret.comparator
 
 
 def test_a_column_of_many_values_leaves_the_others_their_joint_fit():

@@ -61,10 +61,10 @@ def test_a_pickled_meter_carries_on():
         ([1, "yes"], [0.5, 0.5], 1.0, "label must be a number"),
         ([1, None], [0.5, 0.5], 1.0, "label must be a finite number"),
         ([1], [0.5, 0.5], 1.0, "there are 2 rows"),
-        ([1, 0], [0.5, 1.5], 1.0, "prediction must lie between 0 and 1"),
+        ([1, 0], [0.5, 1.5], 1.0, "prediction must be between 0 and 1"),
         ([1, 0], [0.5, math.nan], 1.0, "prediction must be a finite number"),
         ([1, 0], [True, False], 1.0, "not the predicted class"),
-        ([1, 0], [0.5, 0.5], -1.0, "weight cannot be negative"),
+        ([1, 0], [0.5, 0.5], -1.0, "weight must be 0 or more"),
     ],
 )
 def test_a_bad_batch_is_refused_whole(y, predictions, w, message):
@@ -72,6 +72,17 @@ def test_a_bad_batch_is_refused_whole(y, predictions, w, message):
     with pytest.raises(InputError, match=message):
         meter.update_many(np.ones((2, 1)), y, predictions, w)
     assert meter.reading() == RegretMeter().reading()
+
+
+@pytest.mark.parametrize(
+    "row", [({"a": [1]}, 1, 0.5), ({"a": 1}, None, 0.5), ({"a": 1}, 1, 2.0), ({"a": 1}, 1, True)]
+)
+def test_a_bad_row_is_refused_at_once_and_loses_no_other(row):
+    meter = RegretMeter()
+    meter.update({"a": 1}, 1, 0.5)
+    with pytest.raises(ValueError, match=r"give|must"):
+        meter.update(*row)
+    assert meter.reading().examples == 1
 
 
 @pytest.mark.parametrize(
