@@ -43,15 +43,14 @@ def read_frames(folder: Path, ignore: list[str]) -> Iterator[tuple[str, pd.DataF
         yield path.stem, frame.drop(columns="y"), frame["y"].to_numpy(float)
 
 
-def comparator_loss(X, y: np.ndarray, **settings) -> float:
+def error(X, y: np.ndarray, optimum: float, **settings) -> str:
+    """Return the comparator's relative error, starred where the meter calls it approximate."""
     meter = RegretMeter(**settings)
     meter.update_many(X, y, np.full(len(y), 0.5))  # the comparator is blind to what was served
-    return meter.regret.comparator_loss
-
-
-def error(X, y: np.ndarray, optimum: float, **settings) -> str:
-    relative = comparator_loss(X, y, **settings) / optimum - 1.0
-    return f"{relative:+.2%}" if abs(relative) > 1e-5 else f"{relative:.0e}"
+    regret = meter.regret
+    relative = regret.comparator_loss / optimum - 1.0
+    text = f"{relative:+.2%}" if abs(relative) > 1e-5 else f"{relative:.0e}"
+    return text + "*" * (regret.kind == "approximate")
 
 
 def linear_errors(frame: pd.DataFrame, y: np.ndarray, kind: str) -> list[str]:

@@ -11,15 +11,17 @@ from ocostream.core.losses import Objective
 from ocostream.meter.block import Block
 from ocostream.meter.columns import Columns, Design
 from ocostream.meter.diagonal import Diagonal
+from ocostream.meter.expansion import Rows
 from ocostream.meter.geometry import geometry
 from ocostream.meter.least_squares import LeastSquares
 from ocostream.meter.losses import LARGEST, as_ramps, has_classes
-from ocostream.meter.moments import Moments, widen
-from ocostream.meter.quadratics import BlockQuadratics, Rows, Setting
+from ocostream.meter.moments import Moments
+from ocostream.meter.newton import Setting
+from ocostream.meter.quadratics import BlockQuadratics
 from ocostream.meter.reading import Kind
 
-_HINGE_SMOOTHING = 0.08
-_RESIDUAL_SMOOTHING = 0.15  # of a typical residual
+_HINGE_SMOOTHING = 0.05
+_RESIDUAL_SMOOTHING = 0.2  # of a typical residual
 _SURGE = 30.0  # residuals this many times the usual show that the stream began on easy rows
 
 
@@ -33,7 +35,7 @@ class BestLinear(NamedTuple):
     origin: float = 0.0
     """What labels are measured from."""
     residual: float = 0.0
-    """The size of a typical residual, under the absolute and quantile losses."""
+    """The size of a typical residual, where labels are quantities."""
 
     def after(
         self, objective: Objective, block: Block, columns: Columns, design: Design
@@ -51,11 +53,7 @@ class BestLinear(NamedTuple):
             )
             self = self._replace(least_squares=least_squares)
         else:
-            if objective.loss in ("absolute", "quantile"):
-                self = self._gauge_residuals(objective, matrix, labels)
-            rows = Rows(matrix, as_ramps(objective, labels, weights))
-            quadratics = self.quadratics.after(rows, self._setting(objective, columns))
-            self = self._replace(quadratics=quadratics)
+            self = self._after_ramps(objective, columns, matrix, labels, weights)
         if not len(design.strays.keys):
             return self
         if objective.loss == "squared":
@@ -83,19 +81,30 @@ class BestLinear(NamedTuple):
             name += f" in the ball of radius {objective.radius:g}"
         if len(self.rare.keys):
             return f"{name} (rare features penalised)", "approximate"
+        if self.quadratics.sampled:
+            return name, "approximate"
         return name, "exact" if objective.loss == "squared" else "estimate"
 
-    def _gauge_residuals(self, objective: Objective, matrix: Floats, labels: Floats) -> BestLinear:
-        if not self.residual:
-            ones = np.ones(len(labels))
-            fit = LeastSquares().after(matrix, labels, ones, objective.fit_intercept)
+    def _after_ramps(
+        self,
+        objective: Objective,
+        columns: Columns,
+        matrix: Floats,
+        labels: Floats,
+        weights: Floats,
+    ) -> BestLinear:
+        if not has_classes(objective) and not self.residual:
+            fit = LeastSquares().after(matrix, labels, weights, objective.fit_intercept)
             # One wild label spoils least squares, but not the labels' own spread.
             first = min(_typical(fit.margins(matrix) - labels), _typical(labels))
-            return self._replace(residual=first)
-        margins = widen(self.quadratics.folded.point, len(matrix)) @ matrix
-        growth = (_typical(margins - labels) or self.residual) / self.residual
+            self = self._replace(residual=first)
+        rows = Rows(matrix, as_ramps(objective, labels, weights))
+        quadratics = self.quadratics.after(rows, self._setting(objective, columns))
+        if not self.residual:
+            return self._replace(quadratics=quadratics)
+        growth = _typical(quadratics.folded.point @ matrix - labels) / self.residual or 1.0
         share = 1.0 if growth > _SURGE else len(labels) / self.moments.rows
-        return self._replace(residual=self.residual * growth**share)
+        return self._replace(quadratics=quadratics, residual=self.residual * growth**share)
 
     def _setting(self, objective: Objective, columns: Columns) -> Setting:
         shape = geometry(objective, columns, self.moments)

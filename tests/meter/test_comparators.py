@@ -31,8 +31,8 @@ def test_the_comparator_is_near_the_optimum(name, size):
 
 
 def test_a_real_stream_with_outliers():
-    rows, labels = zip(*datasets.Shuttle(), strict=True)
-    X, y = pd.DataFrame(rows), np.array(labels, float)
+    frame = pd.read_csv(datasets.Shuttle().path)
+    X, y = frame.drop(columns="anomaly"), frame["anomaly"].to_numpy(float)
     assert best(X, y) == pytest.approx(optima.logistic(optima.design(X), y), rel=0.015)
 
 
@@ -40,6 +40,22 @@ def test_a_long_stream_stays_accurate_when_a_constant_feature_wakes():
     X, y, _ = table("logistic", 60_000)
     X.loc[:40_000, "a"] = 0.0
     assert best(X, y) == pytest.approx(optima.logistic(optima.design(X), y), rel=0.015)
+
+
+@pytest.mark.parametrize("name", ["logistic", "hinge", "quantile"])
+def test_after_an_abrupt_change_a_sample_takes_over_and_says_so(name):
+    X, y, _ = table(name, 8000)
+    y[4000:] = y[4000:] + 1e5 if name == "quantile" else 1.0 - y[4000:]
+    regret = metered(X, y, **SETTINGS[name]).regret
+    assert regret.comparator_loss == pytest.approx(OPTIMUM[name](optima.design(X), y), rel=0.1)
+    assert regret.kind == "approximate"
+
+
+def test_one_wild_value_midway_does_not_derail_the_solver():
+    X, y, _ = table("absolute")
+    X.loc[2500, "d"] = 1e12
+    optimum = OPTIMUM["absolute"](optima.design(X), y)
+    assert best(X, y, loss="absolute") == pytest.approx(optimum, rel=0.05)
 
 
 def test_the_textbook_ball_holds_the_raw_weights():

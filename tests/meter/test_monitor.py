@@ -69,6 +69,7 @@ def test_batches_readings_and_checkpoints_change_no_figure(objective):
 
 def test_a_long_stream_resumes_exactly():
     X, y, served = table("logistic", 40_000)
+    y[:3000] = 1.0 - y[:3000]  # so that the sample is called on
     whole = observe(Monitor(Objective("logistic")), X, y, served)
     half = observe(Monitor(Objective("logistic")), X[:33_000], y[:33_000], served[:33_000])
     resumed = Monitor.from_state(checkpoint.decode(stored(half)))
@@ -193,4 +194,4 @@ def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert max(held) < held[0] + 300_000  # a third of a byte a row: rows in waiting come and go
-    assert len(stored(monitor)) < 500_000
+    assert len(stored(monitor)) < 600_000

@@ -1,0 +1,86 @@
+"""Rows with ramp losses, their second-order expansions, and the quadratic that sums those."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.meter.gram import gram
+from ocostream.meter.losses import Ramps
+from ocostream.meter.moments import widen
+
+_REACH = 6.0  # in standard errors: how far a row's margin may yet move
+
+
+class Rows(NamedTuple):
+    matrix: Floats = np.zeros((1, 0))
+    ramps: Ramps = Ramps(np.zeros(0), np.zeros(0), np.zeros(0))
+
+    @property
+    def size(self) -> int:
+        return len(self.ramps.weights)
+
+    def take(self, rows: Ints) -> Rows:
+        return Rows(self.matrix.take(rows, axis=1), Ramps(*(ramp[rows] for ramp in self.ramps)))
+
+    def then(self, later: Rows) -> Rows:
+        earlier = widen(self.matrix, len(later.matrix), self.size)
+        if not later.size:
+            return Rows(earlier, self.ramps)
+        ramps = Ramps(*map(np.concatenate, zip(self.ramps, later.ramps, strict=True)))
+        return Rows(np.concatenate((earlier, later.matrix), axis=1), ramps)
+
+
+class Expansion(NamedTuple):
+    """Each row's smoothed loss, to second order about its margin."""
+
+    margins: Floats
+    values: Floats
+    slopes: Floats
+    curvatures: Floats
+
+    def moved(self, moves: Floats) -> Floats:
+        return self.values + moves * (self.slopes + 0.5 * moves * self.curvatures)
+
+    def bent(self) -> Expansion:
+        """Far from its kink a loss is straight. Bend it so that it cannot promise less than 0."""
+        least = 0.5 * self.slopes**2 / (self.values + 1e-300)
+        return self._replace(curvatures=np.maximum(self.curvatures, least))
+
+    def risks(self, rows: Rows, smoothing: float, firmness: Floats) -> Floats:
+        """Return how wrong each row's expansion would be, if its margin moved as far as it may."""
+        reach = _REACH * np.sqrt((1.0 / firmness) @ np.square(rows.matrix))
+        moves = np.array((reach, -reach))
+        errors = rows.ramps.values(self.margins + moves, smoothing) - self.moved(moves)
+        return np.asarray(np.abs(errors).max(axis=0))
+
+
+def expand(rows: Rows, point: Floats, smoothing: float) -> Expansion:
+    margins = point @ rows.matrix
+    values = rows.ramps.values(margins, smoothing)
+    return Expansion(margins, values, *rows.ramps.derivatives(margins, smoothing))
+
+
+class Quadratic(NamedTuple):
+    """A quadratic function, by its value and derivatives at `point`."""
+
+    point: Floats = np.zeros(1)
+    value: float = 0.0
+    gradient: Floats = np.zeros(1)
+    hessian: Floats = np.zeros((1, 1))
+
+    def widened(self, width: int) -> Quadratic:
+        point, gradient = widen(self.point, width), widen(self.gradient, width)
+        return Quadratic(point, self.value, gradient, widen(self.hessian, width, width))
+
+    def about(self, point: Floats) -> Quadratic:
+        step = point - self.point
+        bend = self.hessian @ step
+        value = self.value + float(step @ (self.gradient + 0.5 * bend))
+        return Quadratic(point, value, self.gradient + bend, self.hessian)
+
+    def plus(self, matrix: Floats, values: Floats, slopes: Floats, curvatures: Floats) -> Quadratic:
+        value, gradient = self.value + float(values.sum()), self.gradient + matrix @ slopes
+        return Quadratic(self.point, value, gradient, self.hessian + gram(matrix, curvatures))
