@@ -47,9 +47,9 @@ class Audit(NamedTuple):
         margins = point[: len(matrix)] @ matrix
         counts = np.maximum(self.bar / ramps.weights, 1.0)
         actual = ramps.values(margins, rounding)
-        error = counts @ (expansion.moved(margins - expansion.margins) - actual)
-        noise = np.sqrt((counts * (counts - 1.0)) @ np.square(actual))
-        return bool(abs(error) > max(_TOLERANCE * total, 2.0 * noise))
+        error = float(counts @ (expansion.moved(margins - expansion.margins) - actual))
+        noise = float(np.sqrt((counts * (counts - 1.0)) @ np.square(actual)))
+        return abs(error) > max(_TOLERANCE * total, 2.0 * noise)
 
     def stand_ins(self, width: int) -> Rows:
         """Return the sample, weighted to stand for all the folded rows."""

@@ -18,7 +18,7 @@ from ocostream.meter.losses import has_classes, margins_of
 from ocostream.meter.monitor import Monitor
 from ocostream.meter.reading import Reading, Regret
 
-Figures = Floats | float
+Figures = Any  # one float, or an array of them
 
 _NAMES = 1 << 16
 _QUEUED = 256  # single rows are scored this many at a time
