@@ -11,6 +11,14 @@ from ocostream.core.arrays import Floats
 from ocostream.features.raw import RawRows, concat_rows, starts_of
 
 BLOCK = 1024  # rows
+_LONG_BLOCK = 4096
+_LONG_STREAM = 1 << 16
+
+
+def rows_to_cut(seen: int) -> int:
+    """Return how many more rows end the block. A long stream has longer ones, which cost less."""
+    size = BLOCK if seen < _LONG_STREAM else _LONG_BLOCK
+    return size - seen % size
 
 
 class Block(NamedTuple):
@@ -39,9 +47,13 @@ class Block(NamedTuple):
     def last(self, count: int) -> Block:
         return self if count >= self.size else self.cut(self.size - count, self.size)
 
-    def pieces(self) -> Iterator[Block]:
-        for start in range(0, self.size, BLOCK):
-            yield self.cut(start, start + BLOCK)
+    def pieces(self, seen: int) -> Iterator[Block]:
+        """Cut these rows where blocks end, given how many rows came before them."""
+        start = 0
+        while start < self.size:
+            stop = start + rows_to_cut(seen + start)
+            yield self.cut(start, stop)
+            start = stop
 
 
 def empty_block(baselines: int) -> Block:

@@ -14,7 +14,7 @@ from ocostream.meter.moments import Moments, widen
 from ocostream.meter.reading import SHIFT_DEVIATIONS, STUCK_ROWS, FeatureHealth
 
 _VARYING = 0.02  # the share of rows on which a feature must have changed, to be judged at all
-_NEW_NORMAL = 256  # blocks: a shift that lasts this long is no longer news
+_NEW_NORMAL = 1 << 18  # rows: a shift that lasts this long is no longer news
 
 
 class Health(NamedTuple):
@@ -27,7 +27,7 @@ class Health(NamedTuple):
     changes: Floats = np.zeros(0)
     usual: Floats = np.zeros((4, 0))
     """The rows, mean, squares and changes of the blocks that were not shifted."""
-    shifted_blocks: Floats = np.zeros(0)
+    shifted_rows: Floats = np.zeros(0)
     latest: Moments = Moments()
 
     def after(self, design: Design) -> Health:
@@ -40,14 +40,14 @@ class Health(NamedTuple):
         if size < BLOCK:  # too few rows for a mean of their own
             return self._replace(latest=self.latest.plus(design.moments))
         shifted = self._shift(design.moments.mean) > SHIFT_DEVIATIONS
-        shifted_blocks = shifted * (widen(self.shifted_blocks, width) + 1.0)
-        rows, mean, squares, changes = usual = self.usual * (shifted_blocks < _NEW_NORMAL)
+        shifted_rows = shifted * (widen(self.shifted_rows, width) + size)
+        rows, mean, squares, changes = usual = self.usual * (shifted_rows < _NEW_NORMAL)
         gap, share = design.moments.mean - mean, size / (rows + size)
         squares = design.moments.squares + rows * share * gap * gap
         growth = np.array((np.full(width, size), share * gap, squares, design.changes))
         # A shifted block is left out, or it would soon hide the shift by widening the deviation.
         usual += growth * (~shifted | (rows == 0.0))
-        return self._replace(usual=usual, shifted_blocks=shifted_blocks, latest=design.moments)
+        return self._replace(usual=usual, shifted_rows=shifted_rows, latest=design.moments)
 
     def report(self, columns: Columns, name_of: Callable[[int], str]) -> tuple[FeatureHealth, ...]:
         if not self.rows:

@@ -15,6 +15,7 @@ from ocostream.meter.reading import Regret
 class Hindsight(NamedTuple):
     comparator: BestLinear | BestExperts
     columns: Columns = Columns()
+    rows: int = 0
     paid: float = 0.0
 
     @classmethod
@@ -25,11 +26,11 @@ class Hindsight(NamedTuple):
         columns, design = self.columns.place(objective, block.rows)
         comparator = self.comparator.after(objective, block, columns, design)
         paid = self.paid + float(block.weights @ block.losses)
-        return Hindsight(comparator, columns, paid), design
+        return Hindsight(comparator, columns, self.rows + block.size, paid), design
 
     def regret(self, objective: Objective, further: Block) -> Regret:
         """Return the regret over the rows so far and these further ones."""
-        for block in further.pieces():
+        for block in further.pieces(self.rows):
             self, _ = self.after(objective, block)
         best = self.comparator.total(objective, self.columns)
         return Regret(self.paid - best, best, *self.comparator.describe(objective))

@@ -19,10 +19,10 @@ def has_classes(objective: Objective) -> bool:
 def pay(objective: Objective, margins: Floats | float, labels: Floats) -> Floats:
     """Return each row's loss, as `Loss.value` gives it at a weight of 1."""
     if objective.loss == "squared":
-        return np.asarray(np.square(margins - labels), np.float64)
+        return np.square(margins - labels)
     if objective.loss == "log":
         p = np.clip(margins, LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
-        return -labels * np.log(p) - (1.0 - labels) * np.log1p(-p)
+        return np.asarray(-labels * np.log(p) - (1.0 - labels) * np.log1p(-p))
     ramps = as_ramps(objective, labels, np.ones(labels.shape))
     return ramps.values(margins, 1.0 if objective.loss == "logistic" else 0.0)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,7 +15,7 @@ from ocostream.core.state import State
 from ocostream.errors import InputError
 from ocostream.features.raw import RawRows
 from ocostream.meter import stored
-from ocostream.meter.block import BLOCK, Block, empty_block, join
+from ocostream.meter.block import BLOCK, Block, empty_block, join, rows_to_cut
 from ocostream.meter.health import Health
 from ocostream.meter.hindsight import Hindsight
 from ocostream.meter.losses import LARGEST, pay
@@ -63,7 +62,7 @@ class Monitor:
         self._others = [name for name in baselines if name != PREVIOUS]
         self._past = _Past(Hindsight.start(objective))
         self._empty = empty_block(1 + len(self._others))
-        self._recent: deque[Block] = deque(maxlen=math.ceil(window / BLOCK))
+        self._recent: list[Block] = []
         self._waiting: list[Block] = []
         self._last_label = math.nan
 
@@ -83,16 +82,11 @@ class Monitor:
         losses = pay(self.objective, margins, labels)
         said = self._said(labels, baselines)
         batch = Block(rows, labels, np.minimum(weights, _HEAVIEST), predictions, losses, said)
-        start = 0
-        while start < batch.size:
-            piece = batch.cut(start, start + BLOCK - self.examples % BLOCK)
+        for piece in batch.pieces(self.examples):
             self._waiting.append(piece)
+            if piece.size == rows_to_cut(self.examples):
+                self._close(self._pending())
             self.examples += piece.size
-            start += piece.size
-            if self.examples % BLOCK == 0:
-                self._recent.append(self._pending())
-                self._past = self._past.after(self.objective, self._recent[-1])
-                self._waiting = []
         self._last_label = float(labels[-1])
 
     def reading(self, name_of: Callable[[int], str] = str) -> Reading:
@@ -148,6 +142,13 @@ class Monitor:
         monitor._waiting = [stored.from_state(monitor._empty, state["pending"])]
         monitor.examples, monitor._last_label = state["examples"], state["last_label"]
         return monitor
+
+    def _close(self, block: Block) -> None:
+        self._past, self._waiting = self._past.after(self.objective, block), []
+        needed = max(self.window, BLOCK)
+        self._recent.append(block.last(needed))
+        while sum(recent.size for recent in self._recent[1:]) >= needed:
+            del self._recent[0]
 
     def _pending(self) -> Block:
         self._waiting = [join(self._waiting or [self._empty])]

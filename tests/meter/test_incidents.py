@@ -41,7 +41,7 @@ def test_a_shift_is_reported_while_it_lasts_and_no_longer():
 
 
 def test_a_lasting_shift_becomes_the_usual():
-    X = np.random.default_rng(0).normal(size=(270_000, 1))
+    X = np.random.default_rng(0).normal(size=(275_000, 1))
     X[3000:] += 1e6
     assert not trouble(X, np.ones(len(X)))
 

@@ -68,12 +68,12 @@ def test_batches_readings_and_checkpoints_change_no_figure(objective):
 
 
 def test_a_long_stream_resumes_exactly():
-    X, y, served = table("logistic", 40_000)
-    y[:3000] = 1.0 - y[:3000]  # so that the sample is called on
+    X, y, served = table("logistic", 80_000)
+    y[:9000] = 1.0 - y[:9000]  # so that the sample is called on
     whole = observe(Monitor(Objective("logistic")), X, y, served)
-    half = observe(Monitor(Objective("logistic")), X[:33_000], y[:33_000], served[:33_000])
+    half = observe(Monitor(Objective("logistic")), X[:67_000], y[:67_000], served[:67_000])
     resumed = Monitor.from_state(checkpoint.decode(stored(half)))
-    assert stored(observe(resumed, X[33_000:], y[33_000:], served[33_000:])) == stored(whole)
+    assert stored(observe(resumed, X[67_000:], y[67_000:], served[67_000:])) == stored(whole)
 
 
 def test_a_reading_keeps_its_moment_and_the_monitor_keeps_no_buffer_of_the_caller():
@@ -184,7 +184,7 @@ def test_wild_values_leave_every_figure_finite(objective, scale, outlier, label,
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
 def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
-    X, y, served = table(loss, 100_000)
+    X, y, served = table(loss, 25 * 4096)  # whole blocks, so that no rows are left waiting
     rows, w = encode(X).rows, np.ones(len(y))
     observe(Monitor(Objective(loss)), X[:3000], y[:3000], served[:3000])  # compiles
     monitor, held = Monitor(Objective(loss)), []
@@ -193,5 +193,5 @@ def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
         monitor.observe(rows, y, w, served, served)
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert max(held) < held[0] + 300_000  # a third of a byte a row: rows in waiting come and go
+    assert max(held) < held[0] + 150_000
     assert len(stored(monitor)) < 600_000
