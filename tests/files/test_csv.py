@@ -61,7 +61,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(file, saved):
         ),
         (
             EUROPEAN.replace("1200", "1.200").replace("3000", "3.000"),
-            "`decimal",
+            '`decimal = ","`.* and set `thousands = "."`',
             {"decimal": ",", "thousands": "."},
         ),
     ],
@@ -78,6 +78,11 @@ def test_one_undecodable_line_is_rejected_and_more_ask_for_the_encoding(file):
     with pytest.raises(InputError, match=r"line 2.*`encoding"):
         read(path)
     assert read(path, encoding="cp1252").column("city") == ["Zürich", "Tromsø", None]
+
+
+def test_a_number_that_reads_two_ways_offers_both(file):
+    with pytest.raises(InputError, match=r"`decimal.*; or set `thousands"):
+        read(file("a;y\n1,234;1\n5,678;0\n"))
 
 
 @pytest.mark.parametrize("cell", ["$5", "5%", "5 €", "(5.00)"])
@@ -182,3 +187,8 @@ def test_any_cells_come_back_with_their_lines_at_any_block_size(
         contents = read(path, Columns("y", categorical=("text",)))
     assert contents.column("text") == [cell.strip() or None for cell in cells]
     assert (contents.lines, contents.rejects) == (lines, [])
+
+
+@pytest.mark.parametrize("cell", ["10.200.1.100", "01.03.2024", "555 123 456 7", "3-4"])
+def test_dotted_and_spaced_codes_are_categories(file, cell):
+    assert read(file(f"a,y\n{cell},1\n{cell},0\n")).column("a") == [cell, cell]

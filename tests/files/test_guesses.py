@@ -82,3 +82,12 @@ def test_a_copy_of_a_numeric_target_is_a_leak_and_a_good_feature_is_not(tmp_path
     leak, stored = ask(column_notes, save(table, tmp_path / "data.parquet"))
     assert "'cents' gives the target away" in leak
     assert "'size' is stored as text" in stored
+
+
+def test_local_dates_and_free_text_are_mentioned_and_ignored(file):
+    rows = (f"{k + 1:02d}.03.2024,remark {max(k, 1)},{k % 2}\n" for k in range(30))
+    path = file("day,remark,y\n" + "".join(rows))
+    day, remark = ask(column_notes, path)
+    assert "2024-03-31" in day
+    assert "hardly ever repeats" in remark
+    assert ask(guess_roles, path).columns == Columns("y", ignore=("day", "remark"))

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-from ocostream.stream.targets import class_name
 
 from ocostream.errors import InputError
 from ocostream.stream import Columns, cells
+from ocostream.stream.targets import class_name
 from ocostream_connectors.files import suspicions
 from ocostream_connectors.files.layout import listing
 from ocostream_connectors.files.reader import Reader
@@ -73,11 +73,17 @@ def guess_roles(reader: Reader) -> Guess:
             continue
         if suspicions.is_time(column):
             times.append(name)
+        elif suspicions.is_local_date(column):
+            ignore.append(name)
+            why[name] = "holds dates that are not written as 2024-03-31"
         elif suspicions.is_id(name, column):
             ids.append(name)
         elif suspicions.is_leak(column, sample[given.target]):
             ignore.append(name)
             why[name] = "gives the target away"
+        elif suspicions.is_scattered(column):
+            ignore.append(name)
+            why[name] = "hardly ever repeats"
         elif weight is None and _WEIGHT.fullmatch(name):
             weight, why[name] = name, "is named like a row's weight"
         elif suspicions.is_code(name, column):
@@ -112,12 +118,16 @@ def column_notes(reader: Reader) -> list[str]:
         column, remark = reader.sample[name], None
         if name in reader.columns.categorical:
             continue
-        if suspicions.is_id(name, column):
+        if suspicions.is_id(name, column) and not suspicions.is_local_date(column):
             remark = "looks like an id; name it as `id`, or list it under `ignore`"
         elif suspicions.is_leak(column, target):
             remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
+        elif suspicions.is_local_date(column):
+            remark = "is read as categories; for dates to count as times, write them as 2024-03-31"
         elif name not in notes and suspicions.is_numeric_text(column):
             remark = "is stored as text, so its numbers are read as categories"
+        elif name not in notes and suspicions.is_scattered(column):
+            remark = "is text that hardly ever repeats; list it under `ignore`"
         if remark:
             notes[name] = f"column {name!r} {remark}"
     return list(notes.values())

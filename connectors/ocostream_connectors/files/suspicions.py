@@ -6,14 +6,19 @@ import re
 
 import numpy as np
 import pyarrow as pa
+
+from ocostream.core.arrays import Floats, Ints
+from ocostream.stream import cells
 from ocostream.stream.buffers import is_present, to_arrow
 from ocostream.stream.targets import class_name
+from ocostream_connectors.files.numerals import matches
 
-from ocostream.core.arrays import Floats
-from ocostream.stream import cells
-
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key)$|^unnamed: 0$)|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key|nr)$|^unnamed: 0$)|[a-z](Id|ID)$")
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
+_LOCAL_DATE = (
+    r"^\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -](\d\d|\d{4})($|[T ,])"
+    r"|^[A-Za-z]+ \d\d?, \d{4}"
+)
 _ENOUGH_ROWS = 20
 _ENOUGH_OF_A_CLASS = 10
 
@@ -26,6 +31,12 @@ def is_time(column: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
+def is_local_date(column: pa.Array) -> bool:
+    """Whether text holds dates such as 01/02/2024, which can be read more than one way."""
+    filled = len(column) - column.null_count
+    return cells.is_text(column) and bool(2 * matches(column, _LOCAL_DATE).sum() > filled)
+
+
 def is_id(name: str, column: pa.Array) -> bool:
     """Whether no two rows share a value, in text, in a counter, or under a name such as `id`."""
     if column.null_count or not (cells.is_text(column) or _is_whole(column)):
@@ -35,6 +46,12 @@ def is_id(name: str, column: pa.Array) -> bool:
     if cells.is_text(column) or is_named_id(name):
         return len(column.unique()) == len(column)
     return bool((np.diff(cells.as_numbers(column)[0]) == 1).all())
+
+
+def is_scattered(column: pa.Array) -> bool:
+    """Whether text repeats so seldom that there is nothing to learn of each value."""
+    filled = len(column) - column.null_count
+    return cells.is_text(column) and filled >= _ENOUGH_ROWS and len(column.unique()) > 0.9 * filled
 
 
 def is_code(name: str, column: pa.Array) -> bool:
@@ -85,7 +102,7 @@ def is_leak(column: pa.Array, target: pa.Array) -> bool:
         return bool(abs(np.corrcoef(values, labels)[0, 1]) > 0.9999)
 
 
-def _settles(groups: np.typing.NDArray[np.int64], labels: Floats) -> bool:
+def _settles(groups: Ints, labels: Floats) -> bool:
     """Whether each group has one label, where groups are large enough for that to mean a thing."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
     return len(first) * _ENOUGH_OF_A_CLASS <= len(labels) and bool(

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
-from ocostream.stream.buffers import to_arrow
 from pyarrow import csv
 
 from ocostream.errors import InputError
 from ocostream.stream import cells
+from ocostream.stream.buffers import to_arrow
 from ocostream.stream.results import Reject
-from ocostream_connectors.files.column_types import NUMBER, matches
+from ocostream_connectors.files.numerals import NUMBER, matches
 
 FORMATS = {
     ".parquet": "parquet",
