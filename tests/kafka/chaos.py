@@ -27,7 +27,9 @@ def kill_repeatedly(rig, batches, kills, seed):
         rows = batches[life * share : (life + 1) * share]
         with ThreadPoolExecutor(1) as pool:
             feeding = pool.submit(rig.produce, rows, rate=sum(len(b.rows) for b in rows) / 1.5)
-            time.sleep(moments.uniform(0.2, 1.5))
+            if life % 4 != 3:  # every fourth kill may come before the worker's first commit
+                wait_for(lambda: rig.committed() > sum(progress[-1:]))
+            time.sleep(moments.uniform(0, 0.5))
             worker.kill()
             assert worker.wait() == -signal.SIGKILL, worker.log.read_text()
             feeding.result()
@@ -73,6 +75,7 @@ def join_die_freeze_and_restart(rig, broker, batches):
     during_traffic(lambda: None)
     broker.stop()
     broker.start()
+    wait_for(rig.committed)
     rig.produce(next(portions))
     wait_for(caught_up)
     for worker in (second, third):

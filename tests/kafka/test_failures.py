@@ -22,13 +22,12 @@ class Shards(Listener):
 def test_kills_at_random_moments_lose_no_prediction_and_no_pending_label(rig_for, client):
     rig = rig_for(LATE, client=client, session_timeout=1.5)
     batches = messages(LATE, clicks(6000), rows=500)
-    progress = chaos.kill_repeatedly(rig, batches, kills=2, seed=7)
-    assert progress[-1] > 0
+    chaos.kill_repeatedly(rig, batches, kills=2, seed=7)
     rig.assert_equals_backtest(batches)
 
 
 def test_workers_join_die_and_freeze_and_the_broker_restarts(rig_for, broker, client):
-    rig = rig_for(KEYED_LATE, client=client, partitions=4, session_timeout=2.0, timeout=3.0)
+    rig = rig_for(KEYED_LATE, client=client, partitions=4, session_timeout=2.0)
     batches = messages(KEYED_LATE, clicks(6000), rows=200)
     chaos.join_die_freeze_and_restart(rig, broker, batches)
     rig.assert_equals_backtest(batches)

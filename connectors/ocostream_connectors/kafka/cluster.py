@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from kafka import KafkaAdminClient, TopicPartition, errors
@@ -12,7 +14,7 @@ from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from ocostream.errors import InputError
 from ocostream_connectors.kafka.client import BrokerError, Partition
-from ocostream_connectors.kafka.python_client import connection, translated, within
+from ocostream_connectors.kafka.python_client import connect, translated, within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 
@@ -101,16 +103,20 @@ class Cluster:
         return {Partition(*partition): mark.offset for partition, mark in found.items()}
 
     def _ask(self, request: Callable[[Any], Any]) -> Any:
-        admin = self._admin or self._connect()
-        try:
-            return within(self._settings.timeout, lambda: request(admin))
-        except BrokerError:
-            self._disconnect()
-            raise
+        """Ask until the timeout: a broker that has just started answers "not yet" to much."""
+        deadline = time.monotonic() + self._settings.timeout
+        while True:
+            admin = self._admin or self._connect()
+            try:
+                return within(self._settings.timeout, partial(request, admin))
+            except BrokerError:
+                self._disconnect()
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.2)
 
     def _connect(self) -> Any:
-        with translated():
-            self._admin = KafkaAdminClient(**connection(self._settings))
+        self._admin = connect(KafkaAdminClient, self._settings)
         return self._admin
 
     def _disconnect(self) -> None:

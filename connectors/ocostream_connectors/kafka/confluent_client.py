@@ -89,7 +89,7 @@ class ConfluentReader:
             if self._only:
                 return [_messages(self._only, fetched)] if fetched else []
             runs = groupby(fetched, lambda message: (message.topic(), message.partition()))
-            return [_messages(Partition(*source), list(run)) for source, run in runs]  # type: ignore[arg-type]
+            return [_messages(Partition(*source), list(run)) for source, run in runs]
 
     def hold(self, partitions: Collection[Partition]) -> None:
         held = set(partitions)
@@ -122,7 +122,7 @@ class ConfluentWriter:
         self._timeout = settings.timeout
         failures: list[KafkaError] = []
         self._failures = failures
-        options = {
+        options: dict[str, Any] = {
             "enable.idempotence": True,
             "compression.type": settings.compression,
             "batch.size": client.SEND_BYTES,

@@ -116,9 +116,10 @@ def _times(job: Job, piece: Piece, is_label: Mask) -> NDArray[np.int64]:
         if rows.any():
             np.copyto(times, cells.as_times(sheet.readable(name))[0], where=rows)
     # Nothing happens after it is written: a time in the future must not hold up its partition.
-    return np.minimum(times, written)
+    return np.asarray(np.minimum(times, written))
 
 
 def _steady(times: NDArray[np.int64]) -> NDArray[np.int64]:
     """Return times that never decrease, and that no single wrong time moves."""
-    return np.maximum.accumulate(np.minimum(times, np.append(times[1:], times[-1])))
+    following = np.append(times[1:], times[-1])
+    return np.asarray(np.maximum.accumulate(np.minimum(times, following)))

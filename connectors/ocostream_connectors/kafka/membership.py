@@ -15,7 +15,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.python_client import connection, translated, within
+from ocostream_connectors.kafka.python_client import connect, translated, within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 
@@ -70,8 +70,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _join_and_poll(self) -> None:
         session_ms = int(self._settings.session_timeout * 1000)
-        self._consumer = consumer = KafkaConsumer(
-            **connection(self._settings),
+        self._consumer = consumer = connect(
+            KafkaConsumer,
+            self._settings,
+            metrics_enabled=False,
             group_id=self._group,
             enable_auto_commit=False,
             allow_auto_create_topics=False,

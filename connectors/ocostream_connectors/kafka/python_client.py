@@ -10,6 +10,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
+from kafka.net.compat import KafkaNetClient
 
 from ocostream.errors import InputError
 from ocostream_connectors.kafka import client
@@ -28,21 +29,51 @@ _REFUSALS = (
 )
 
 
-def connection(settings: KafkaSettings) -> dict[str, Any]:
-    """The arguments that all of kafka-python's clients share."""
-    security = settings.security
-    return {
-        "bootstrap_servers": settings.addresses,
-        "client_id": "ocostream",
-        "bootstrap_timeout_ms": int(settings.timeout * 1000),
-        "reconnect_backoff_max_ms": 1000,
-        "security_protocol": security.protocol,
-        # A context of our own, because the client's `ssl_crlfile` does not work.
-        "ssl_context": security.ssl_context() if security.uses_tls else None,
-        "sasl_mechanism": security.mechanism if security.uses_sasl else None,
-        "sasl_plain_username": security.username,
-        "sasl_plain_password": security.password,
-    }
+def connect(kind: Any, settings: KafkaSettings, **options: Any) -> Any:
+    """Return a connected client of this class."""
+    security, networks = settings.security, list[_Network]()
+
+    def network(**configs: Any) -> _Network:
+        networks.append(_Network(**configs))
+        return networks[0]
+
+    with translated():
+        try:
+            return kind(
+                bootstrap_servers=settings.addresses,
+                client_id="ocostream",
+                bootstrap_timeout_ms=int(settings.timeout * 1000),
+                reconnect_backoff_max_ms=1000,
+                kafka_client=network,
+                security_protocol=security.protocol,
+                # A context of our own, because the client's `ssl_crlfile` does not work.
+                ssl_context=security.ssl_context() if security.uses_tls else None,
+                sasl_mechanism=security.mechanism if security.uses_sasl else None,
+                sasl_plain_username=security.username,
+                sasl_plain_password=security.password,
+                **options,
+            )
+        except errors.KafkaTimeoutError as error:
+            networks[0].close()  # or its thread would live on, one for each try in an outage
+            raise networks[0].failure or error from None
+
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    """Remembers why connecting failed. To the original, a wrong password is only a timeout."""
+
+    def __init__(self, **configs: Any) -> None:
+        super().__init__(**configs)
+        self.failure: Exception | None = None
+        attempt = self._manager._connect
+
+        async def noting_failure(node: Any, connection: Any, *args: Any, **kwargs: Any) -> None:
+            await attempt(node, connection, *args, **kwargs)
+            failure = connection.init_future.exception
+            # The last attempt is cut short by the deadline, and says less than the others.
+            if failure and not isinstance(failure, errors.KafkaTimeoutError):
+                self.failure = self.failure or failure
+
+        self._manager._connect = noting_failure
 
 
 @contextmanager
@@ -85,8 +116,9 @@ class PythonReader:
     def __init__(self, settings: KafkaSettings, offsets: Mapping[Partition, int]) -> None:
         self._positions = {TopicPartition(*p): offset for p, offset in offsets.items()}
         with translated():
-            self._consumer = KafkaConsumer(
-                **connection(settings),
+            self._consumer = connect(
+                KafkaConsumer,
+                settings,
                 metrics_enabled=False,
                 isolation_level="read_committed",
                 enable_auto_commit=False,
@@ -133,8 +165,9 @@ class PythonWriter:
         self._timeout = settings.timeout
         self._sent: list[Any] = []
         with translated():
-            self._producer = KafkaProducer(
-                **connection(settings),
+            self._producer = connect(
+                KafkaProducer,
+                settings,
                 metrics_enabled=False,
                 transactional_id=transactional_id,
                 transaction_timeout_ms=client.TRANSACTION_TIMEOUT_MS,

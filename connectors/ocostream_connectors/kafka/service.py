@@ -9,15 +9,13 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from typing import Any, TypeAlias
 
-import numpy as np
-import pyarrow as pa
-
 from ocostream.stream import Assigned, Batch, Job, Listener, Revoked, Task, run
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.client import BrokerError, Partition, Reader, open_reader
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.inbox import Inbox
 from ocostream_connectors.kafka.membership import Membership
+from ocostream_connectors.kafka.rehearsal import rehearse
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.shard import Shard, refuse_lost_offsets, take_over
 from ocostream_connectors.kafka.topology import Topology
@@ -50,22 +48,13 @@ def serve(
     with Cluster(settings) as cluster:
         topology = Topology.discover(cluster, job, settings).with_outputs(cluster)
         topology.refuse_too_few_state_partitions()
-        _rehearse(Task(job, warm_start))
+        rehearse(Task(job, warm_start))
         logs.info("started", job=job.name, client=settings.client, shards=topology.shards)
         with Membership(settings, job.name) as membership:
             worker = Worker(cluster, topology, membership, warm_start, on_lag, on_ready)
             with closing(worker):
                 items = worker.items(stop or threading.Event(), until_idle)
                 run(items, listeners, worker.commit_interval)
-
-
-def _rehearse(task: Task) -> None:
-    """Load the compiled code now, and not while this worker holds a shard."""
-    job, columns = task.job, task.job.columns
-    row: dict[str, object] = dict.fromkeys((*job.label_columns, columns.time or "x", "x"), 1.0)
-    row[columns.target] = 1.0 if columns.positive is None else columns.positive
-    task.process(pa.RecordBatch.from_pylist([row]), stamps=np.zeros(1, np.int64))
-    task.status()
 
 
 class Worker:

@@ -34,7 +34,7 @@ _ARROW_TYPES = {
     str: pa.string(),
     _NOTHING: pa.null(),
 }
-_FIELD_TYPES = {int: Annotated[int, msgspec.Meta(ge=_INT64[0], le=_INT64[-1])]}
+_FIELD_TYPES: dict[type, Any] = {int: Annotated[int, msgspec.Meta(ge=_INT64[0], le=_INT64[-1])]}
 _MAX_TYPED_COLUMNS = 1000
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
@@ -194,7 +194,7 @@ def _decoder(columns: tuple[tuple[str, type], ...]) -> Any:
     def optional(kind: type) -> Any:
         if kind is object:
             return float | str | bool | None
-        return None if kind is _NOTHING else _FIELD_TYPES.get(kind, kind) | None  # type: ignore[operator]
+        return None if kind is _NOTHING else _FIELD_TYPES.get(kind, kind) | None
 
     return msgspec.json.Decoder(_record_type(tuple((n, optional(k)) for n, k in columns)))
 
