@@ -1,5 +1,6 @@
 """Both clients keep the reader's and writer's promises, where their own defaults would not."""
 
+import random
 import threading
 from contextlib import closing
 
@@ -7,7 +8,7 @@ import pytest
 
 from ocostream.errors import InputError
 from ocostream_connectors.kafka.client import BrokerError, Partition, open_reader, open_writer
-from ocostream_connectors.kafka.python_client import within
+from ocostream_connectors.kafka.connection import within
 from tests.kafka.rig import PLAIN, wait_for
 
 
@@ -88,3 +89,18 @@ def test_a_call_that_never_returns_is_abandoned():
     with pytest.raises(BrokerError, match="no answer"):
         within(0.01, never.wait)
     never.set()
+
+
+def test_messages_that_fill_many_batches_arrive_in_order(rig):
+    values = [b"%d" % i * 200 for i in range(3000)] + [None, b""]
+    keys = [b"%d" % i for i in range(len(values))]
+    rig.send(values, keys=keys)
+    arrived = [(message.key(), message.value()) for message in rig.read(rig.topics.events)]
+    assert arrived == list(zip(keys, values, strict=True))
+
+
+def test_a_batch_that_the_broker_refuses_fails_the_commit(rig):
+    rig.cluster.create(rig.topics.predictions, 1, {"max.message.bytes": "2000"})
+    with closing(transaction(rig, b"small")) as writer, pytest.raises(InputError, match="refused"):
+        writer.send(Partition(rig.topics.predictions, 0), [b"small", random.randbytes(5000)])
+        writer.commit({rig.partition: 1})

@@ -90,8 +90,16 @@ def test_a_message_reads_the_same_whatever_came_before(objects):
     assert [row for value in values for row in rows_of(decode(format, [value]))] == alone
 
 
+def test_a_long_poll_is_covered_once_and_in_order():
+    values = [b"" if i % 1300 == 700 else b'{"id": %d}' % i for i in range(3000)]
+    pieces = decode(JsonFormat(PLAIN), values)
+    assert [row["id"] for row in rows_of(pieces)] == [i for i, value in enumerate(values) if value]
+    assert reasons_of(pieces) == {700: "empty", 2000: "empty"}
+    assert [piece.end for piece in pieces] == [*(piece.offsets[0] for piece in pieces[1:]), 3000]
+
+
 def test_ever_new_columns_do_not_multiply_the_cells():
-    values = [b'{"word%d": 1}' % i for i in range(4000)]
+    values = [json.dumps({f"{i}-{j}": 1 for j in range(20)}).encode() for i in range(500)]
     pieces = decode(JsonFormat(PLAIN), values)
     assert sum(len(piece.rows) for piece in pieces) == len(values)
     assert max(piece.rows.num_rows * piece.rows.num_columns for piece in pieces) < 2_200_000

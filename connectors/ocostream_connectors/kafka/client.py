@@ -38,6 +38,12 @@ class Messages(NamedTuple):
     position: int
     """The next offset to read. Transaction markers move it with no message."""
 
+    def between(self, start: int, stop: int) -> Messages:
+        position = self.offsets[stop] if stop < len(self.offsets) else self.position
+        part = slice(start, stop)
+        fields = self.offsets[part], self.stamps[part], self.keys[part], self.values[part]
+        return Messages(self.partition, *fields, position)
+
 
 class Reader(Protocol):
     """Reads committed messages from fixed partitions, outside any consumer group."""

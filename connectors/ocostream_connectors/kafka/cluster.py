@@ -14,7 +14,7 @@ from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from ocostream.errors import InputError
 from ocostream_connectors.kafka.client import BrokerError, Partition
-from ocostream_connectors.kafka.python_client import connect, translated, within
+from ocostream_connectors.kafka.connection import connect, translated, within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 

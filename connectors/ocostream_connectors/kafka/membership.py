@@ -15,7 +15,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.python_client import connect, translated, within
+from ocostream_connectors.kafka.connection import connect, translated, within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 

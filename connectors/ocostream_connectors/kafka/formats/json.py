@@ -1,8 +1,8 @@
 """One flat JSON object a message.
 
 Messages are decoded one by one, so that none can disturb another. While they keep to the columns
-and types of earlier ones they decode straight into typed records; any surprise sends the whole
-poll down the careful path, which gives the same rows and learns the new layout.
+and types of earlier ones they decode straight into typed records; a surprise sends a few
+hundred down the careful path, which gives the same rows and learns the new layout.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Annotated, Any
 
 import msgspec
@@ -36,6 +37,7 @@ _ARROW_TYPES = {
 }
 _FIELD_TYPES: dict[type, Any] = {int: Annotated[int, msgspec.Meta(ge=_INT64[0], le=_INT64[-1])]}
 _MAX_TYPED_COLUMNS = 1000
+_STEP = 512  # messages whose Python values stay in the processor's cache
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -50,11 +52,20 @@ class JsonFormat:
         self._layout: Layout = {}
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
-        rows = self._typed_rows(messages.values)
-        if rows is None:
-            yield from self._decode_carefully(messages)
-        else:
-            yield _piece(messages, rows, [])
+        count, typed, start = len(messages.values), list[pa.RecordBatch](), 0
+        for at in range(0, count, _STEP):
+            rows = self._typed_rows(messages.values[at : at + _STEP])
+            if typed and (rows is None or (at - start) * len(self._layout) > base.PIECE_CELLS):
+                yield _piece(messages.between(start, at), pa.concat_batches(typed), [])
+                typed, start = [], at
+            if rows is None:
+                start = at + _STEP
+                yield from self._decode_carefully(messages.between(at, start))
+            else:
+                typed.append(rows)
+        if typed or count == 0:
+            rows = pa.concat_batches(typed) if typed else pa.record_batch({})
+            yield _piece(messages.between(start, count), rows, [])
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
         record = _record_type(tuple((name, Any) for name in rows.schema.names))
@@ -66,16 +77,16 @@ class JsonFormat:
 
     def _typed_rows(self, values: Sequence[Any]) -> pa.RecordBatch | None:
         layout = self._layout
-        if not 0 < len(layout) <= _MAX_TYPED_COLUMNS or not values:
+        if not 0 < len(layout) <= _MAX_TYPED_COLUMNS:
             return None
         try:
             if max(map(len, values)) > base.MAX_MESSAGE_BYTES:
                 return None
             records = map(_decoder(tuple(layout.items())).decode, values)
-            columns = list(zip(*map(msgspec.structs.astuple, records), strict=True))
+            cells = list(chain.from_iterable(map(msgspec.structs.astuple, records)))
         except (TypeError, ValueError):
             return None
-        rows = _batch(layout, columns, self._ignored)
+        rows = _batch(layout, [cells[j :: len(layout)] for j in range(len(layout))], self._ignored)
         texts = (rows[name] for name in self._echoed if layout.get(name) is str)
         if any((pc.max(pc.binary_length(t)).as_py() or 0) > base.MAX_ID_BYTES for t in texts):
             return None
