@@ -198,9 +198,10 @@ def incidents() -> list[timeseries.Panel]:
             {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_stuck))"},
         ),
         chart(
-            "Loss spike",
-            "The last 256 examples' loss, in deviations above earlier blocks.",
-            by_shard("ocostream_loss_spike"),
+            "Loss lapse and spike",
+            "Lapse: the worst recent ratio of loss to a constant's, which pages above 1.1. "
+            "Spike: recent loss in deviations above its past, which warns above 5.5.",
+            {"lapse": "max(ocostream_loss_lapse)", "spike": "max(ocostream_loss_spike)"},
         ),
     ]
 

@@ -3,12 +3,8 @@
 groups:
   - name: ocostream-model
     rules:
-      # floor() keeps this quiet until the window is full.
       - alert: OcostreamWorseThanConstant
-        expr: |
-          ocostream_window_loss
-            / ignoring (baseline) ocostream_baseline_window_loss{baseline="constant"}
-            * floor(ocostream_window_fill_ratio) > 1.1
+        expr: ocostream_loss_lapse > 1.1
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.model }} does worse than a constant on shard {{ $labels.shard }}"
@@ -26,7 +22,7 @@ groups:
           summary: "The mean of {{ $labels.feature }} has moved far in {{ $labels.model }}"
 
       - alert: OcostreamLossSpike
-        expr: ocostream_loss_spike > 5
+        expr: ocostream_loss_spike > 5.5
         labels: {severity: warning}
         annotations:
           summary: "The loss of {{ $labels.model }} has jumped on shard {{ $labels.shard }}"

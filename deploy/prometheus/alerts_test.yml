@@ -4,20 +4,13 @@ rule_files: [alerts.yml]
 evaluation_interval: 1m
 
 tests:
-  - name: worse than a constant pages on a full window
+  - name: clearly worse than a constant pages
     interval: 1m
     input_series:
-      - {series: 'ocostream_window_loss{model="m",shard="0"}', values: 0.9 0.56}
-      - {series: 'ocostream_baseline_window_loss{model="m",shard="0",baseline="constant"}', values: 0.5 0.5}
-      - {series: 'ocostream_window_fill_ratio{model="m",shard="0"}', values: 0.99 1}
-      - {series: 'ocostream_window_loss{model="m",shard="1"}', values: 0.54 0.54}
-      - {series: 'ocostream_baseline_window_loss{model="m",shard="1",baseline="constant"}', values: 0.5 0.5}
-      - {series: 'ocostream_baseline_window_loss{model="m",shard="1",baseline="previous"}', values: 0.1 0.1}
-      - {series: 'ocostream_window_fill_ratio{model="m",shard="1"}', values: 1 1}
+      - {series: 'ocostream_loss_lapse{model="m",shard="0"}', values: "1.11"}
+      - {series: 'ocostream_loss_lapse{model="m",shard="1"}', values: "1.09"}
     alert_rule_test:
-      - {alertname: OcostreamWorseThanConstant, eval_time: 0m, exp_alerts: []}
       - alertname: OcostreamWorseThanConstant
-        eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: page, model: m, shard: "0"}
             exp_annotations: {summary: m does worse than a constant on shard 0}
@@ -29,8 +22,8 @@ tests:
       - {series: 'ocostream_feature_stuck{model="m",shard="1",feature="age"}', values: "0"}
       - {series: 'ocostream_feature_shift{model="m",shard="0",feature="price"}', values: "10.1"}
       - {series: 'ocostream_feature_shift{model="m",shard="1",feature="price"}', values: "9.9"}
-      - {series: 'ocostream_loss_spike{model="m",shard="0"}', values: "5.1"}
-      - {series: 'ocostream_loss_spike{model="m",shard="1"}', values: "4.9"}
+      - {series: 'ocostream_loss_spike{model="m",shard="0"}', values: "5.6"}
+      - {series: 'ocostream_loss_spike{model="m",shard="1"}', values: "5.4"}
     alert_rule_test:
       - alertname: OcostreamFeatureStuck
         exp_alerts:

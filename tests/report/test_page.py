@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocostream.stream import Columns, Job, Labels, Model, Reject
-from ocostream_connectors.report import History, charts, render_html
+from ocostream_connectors.report import History, cards, charts, render_html
 from ocostream_connectors.report.history import MAX_MOMENTS
 from ocostream_connectors.report.wording import printable
 from tests.prometheus.streams import CLICKS, FORECASTS, HOSTILE, batch, clicks, forecasts, play
@@ -74,6 +74,14 @@ def test_users_text_stays_text():
     assert "script" not in pages[0].tags + pages[1].tags
 
 
+def test_rare_categories_do_not_crowd_out_a_number():
+    weights = {f"user={index}": 5.0 + index for index in range(21)} | {"age": 0.01}
+    reading = play(CLICKS, [batch(clicks(2000))]).status().reading
+    rows = cards.top_weights(weights, reading, "").table.rows
+    effects = {name: float(effect) for name, _, effect in rows}
+    assert effects == pytest.approx({"user=0": -10, "user=20": 10, "age": 0.1}, rel=0.1)
+
+
 def test_history_is_bounded_evenly_spaced_and_leaves_the_model_alone():
     history, rows = History(), batch(clicks(5000))
     watched = play(CLICKS, history.paced([rows]), history)
@@ -96,9 +104,9 @@ def test_pacing_keeps_every_row_and_reject_once(sizes):
 values = st.floats(-1e250, 1e250) | st.sampled_from([np.nan, np.inf])
 
 
-@given(st.lists(st.tuples(values, values)))
-def test_any_points_stay_inside_the_frame(points):
-    plot = charts.plot([charts.Series("", [(1.0, 1.0), *points], "")], "")
+@given(st.lists(st.tuples(values, values)), st.booleans())
+def test_any_points_stay_inside_the_frame(points, log):
+    plot = charts.plot([charts.Series("", [(1.0, 1.0), *points], "")], "", log=log)
     assert 1 <= len(plot.y_ticks) <= 8
     for x, y in plot.series[0].points:
         assert charts.LEFT <= x <= charts.RIGHT

@@ -44,7 +44,7 @@ def test_the_table_ends_with_the_verdict(summary):
     assert "old.score" in text
     assert "1 malformed" in text
     assert text.splitlines()[-1] == summary["verdict"]
-    assert summary["verdict"].startswith("The model beats every baseline")
+    assert summary["verdict"].startswith("Beats every baseline")
 
 
 def test_a_run_with_no_labels_is_still_json_and_still_prints():
@@ -63,9 +63,9 @@ def test_names_cannot_steer_the_terminal():
 @pytest.mark.parametrize(
     ("loss", "previous", "examples", "tone", "words"),
     [
-        (0.4, 0.9, 999, "good", "20.0% below the best baseline (best constant)"),
-        (0.499, 0.9, 999, "fair", "level"),
-        (0.4, 0.2, 999, "poor", "100.0% above the best baseline (previous label)"),
+        (0.4, 0.9, 999, "good", "20.0% below best constant"),
+        (0.499, 0.9, 999, "fair", "Level"),
+        (0.4, 0.2, 999, "poor", "100.0% above previous label"),
         (0.4, 0.0, 999, "poor", "makes no error"),
         (0.4, 0.9, 99, "fair", "No verdict"),
     ],

@@ -64,7 +64,7 @@ class Exporter(Listener):
         status = task.status()
         tally = self._board.tallies.get(shard, Tally()).advanced(status, status)
         self._board.tallies[shard] = replace(tally, assignments=tally.assignments + 1)
-        self._board.snapshots[shard] = Snapshot(status, time.time(), task.job.window)
+        self._board.snapshots[shard] = Snapshot(status, time.time())
 
     def on_batch(self, task: Task, batch: Batch, outcome: Outcome, seconds: float) -> None:
         tally = self._board.tallies[batch.shard]
@@ -76,11 +76,10 @@ class Exporter(Listener):
             self._uncommitted_delays[batch.shard] = earlier + delays
 
     def on_commit(self, shard: str, status: Status) -> None:
-        last = self._board.snapshots[shard]
-        tally = self._board.tallies[shard].advanced(last.status, status)
+        tally = self._board.tallies[shard].advanced(self._board.snapshots[shard].status, status)
         delays = tally.delays + self._uncommitted_delays.pop(shard, NO_DELAYS)
         self._board.tallies[shard] = replace(tally, commits=tally.commits + 1, delays=delays)
-        self._board.snapshots[shard] = last._replace(status=status, taken=time.time())
+        self._board.snapshots[shard] = Snapshot(status, time.time())
 
     def on_drop(self, shard: str) -> None:
         del self._board.snapshots[shard]

@@ -33,7 +33,6 @@ class Snapshot(NamedTuple):
 
     status: Status
     taken: float
-    window: int
 
 
 class Point(NamedTuple):
@@ -128,7 +127,7 @@ def _progress(snapshot: Snapshot) -> Iterator[Point]:
 
 def _quality(snapshot: Snapshot) -> Iterator[Point]:
     reading, weights = snapshot.status.reading, snapshot.status.expert_weights
-    yield Point("window_fill_ratio", min(reading.window_examples / snapshot.window, 1))
+    yield Point("loss_lapse", reading.lapse)
     yield Point("loss_spike", reading.spike)
     if running := reading.running:
         yield Point("running_loss", running.loss)

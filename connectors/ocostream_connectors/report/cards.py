@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import heapq
 import itertools
-import math
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocostream.meter.reading import CONSTANT
 from ocostream_connectors.report.charts import Bar, Plot, Series, bars, plot
-from ocostream_connectors.report.verdict import comparator_name
-from ocostream_connectors.report.wording import baseline_name, figure, loss_name, printable
+from ocostream_connectors.report.wording import (
+    baseline_name,
+    comparator_name,
+    figure,
+    loss_name,
+    printable,
+)
 
 if TYPE_CHECKING:
     from ocostream.meter import Reading
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
 
 TINTS = 8
 TOP_WEIGHTS = 10
+WIDE_RANGE = 15
 _TIME = "examples learnt"
 
 
@@ -57,21 +63,19 @@ def loss_curves(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
     for name, style in _styles(summary["baselines"]).items():
         totals = (moment.baselines.get(name, 0.0) for moment in moments)
         series.append(Series(baseline_name(name), curve(totals), style))
-    # Neither one wild stretch nor one hopeless baseline may flatten the rest.
-    typical = [statistics.median(y for _, y in one.points) for one in series[:2] if one.points]
-    return Card(
-        "Loss over time",
-        f"Mean {loss_name(summary['loss'])} of each stretch of the stream. Lower is better.",
-        plot(series, _TIME, ceiling=5 * max(typical, default=0.0) or math.inf),
-    )
+    # Neither one wild stretch nor one hopeless baseline may flatten the model's curve.
+    highest = max((loss for one in series for _, loss in one.points), default=0.0)
+    usual = statistics.median([loss for _, loss in series[0].points] or [0.0])
+    log = 0 < WIDE_RANGE * usual < highest
+    note = f"Mean {loss_name(summary['loss'])} of each stretch{', on a log scale' if log else ''}."
+    return Card("Loss over time", f"{note} Lower is better.", plot(series, _TIME, log=log))
 
 
 def regret_curve(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
     points = [(moment.examples, moment.regret) for moment in moments]
     return Card(
         "Regret",
-        f"Total loss beyond {comparator_name(summary['regret'])}. "
-        "A flat line keeps pace with it; a falling one does better.",
+        f"Total loss beyond {comparator_name(summary['regret']['comparator'])}.",
         plot([Series("regret", points, "model")], _TIME),
     )
 
@@ -126,9 +130,23 @@ def expert_curves(moments: Sequence[Moment]) -> Card:
     return Card("Expert weights", note, plot(series, _TIME))
 
 
+def _effects(weights: Mapping[str, float], deviations: Mapping[str, float]) -> dict[str, float]:
+    """Put weights on one scale. Only two categories a column, or rare ones would fill the list."""
+    effects, columns = {}, defaultdict(list)
+    for name, weight in weights.items():
+        if name in deviations or "=" not in name:
+            effects[name] = weight * deviations.get(name, 1.0)
+        else:
+            columns[name.partition("=")[0]].append((weight, name))
+    for categories in columns.values():
+        # What a column's categories have in common is really part of the intercept.
+        common = statistics.median(weight for weight, _ in categories) if categories[1:] else 0.0
+        effects |= {name: weight - common for weight, name in (min(categories), max(categories))}
+    return effects
+
+
 def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> Card:
-    deviations = {feature.name: feature.deviation for feature in reading.features}
-    effects = {name: weight * deviations.get(name, 1.0) for name, weight in weights.items()}
+    effects = _effects(weights, {feature.name: feature.deviation for feature in reading.features})
     names = heapq.nlargest(TOP_WEIGHTS, effects, key=lambda name: abs(effects[name]))
     shown = [effects[name] for name in names]
     table = Table(
@@ -137,7 +155,8 @@ def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> C
         (1, 2),
         bars(shown, ["model" if effect > 0 else "tint0" for effect in shown]),
     )
-    note = "The effect is that of one standard deviation of a number, or of having a category."
+    note = "Effect: of one standard deviation of a number, or of a column's most extreme "
+    note += "categories against its median one."
     return Card(f"Top weights{whose}", note, table=table)
 
 

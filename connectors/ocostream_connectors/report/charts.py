@@ -65,11 +65,23 @@ class Axis:
         return [Tick(self.pixel(count * step), tick_label(count * step, step)) for count in counts]
 
 
-def plot(series: Sequence[Series], x_title: str, *, ceiling: float = math.inf) -> Plot | None:
-    """Lay out the series on axes that include y = 0, with values over `ceiling` at the top edge.
+class LogAxis(Axis):
+    """For values above zero, with ticks at powers of ten."""
 
-    None if there is nothing to draw.
-    """
+    def __init__(self, low: float, high: float, start: float, end: float) -> None:
+        super().__init__(math.floor(math.log10(low)), math.log10(high) + 0.1, start, end)
+
+    def pixel(self, value: float) -> float:
+        return super().pixel(math.log10(value) if value > 0 else -math.inf)
+
+    def ticks(self) -> list[Tick]:
+        step = math.ceil((self._high - self._low) / 6)
+        powers = [10.0**it for it in range(int(self._low), math.floor(self._high) + 1, step)]
+        return [Tick(self.pixel(power), tick_label(power, power)) for power in powers]
+
+
+def plot(series: Sequence[Series], x_title: str, *, log: bool = False) -> Plot | None:
+    """Lay out the series, on a y axis that includes 0 unless `log`. None if there is no point."""
     finite = [
         one._replace(points=[(x, y) for x, y in one.points if math.isfinite(x + y)])
         for one in series
@@ -78,9 +90,10 @@ def plot(series: Sequence[Series], x_title: str, *, ceiling: float = math.inf) -
     if not drawn:
         return None
     xs, ys = zip(*(point for one in drawn for point in one.points), strict=True)
-    low, high = min(0.0, *ys), max(0.0, min(max(ys), ceiling))
     x_axis = Axis(min(xs), max(xs), LEFT, RIGHT)
-    y_axis = Axis(1.04 * low, 1.04 * high, BOTTOM, TOP)
+    y_axis = Axis(1.04 * min(0.0, *ys), 1.04 * max(0.0, *ys), BOTTOM, TOP)
+    if log:
+        y_axis = LogAxis(min(y for y in ys if y > 0), max(ys), BOTTOM, TOP)
     placed = [
         one._replace(points=[(x_axis.pixel(x), y_axis.pixel(y)) for x, y in one.points])
         for one in drawn

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ocostream.stream import Outcome, Reject, Status, Task
 
 FIRST_SPACING = 16
-MAX_MOMENTS = 96
+MAX_MOMENTS = 64
 MAX_EXPERTS = 256
 
 

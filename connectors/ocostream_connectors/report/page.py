@@ -54,7 +54,7 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[Tile]:
     yield Tile(loss_name(summary["loss"]).capitalize(), figure(summary["mean_loss"]), recent)
     yield Tile("Skill", percent(summary["skill"]), "of a constant's loss saved")
     regret = summary["regret"]
-    yield Tile("Regret an example", figure(regret["per_example"]), regret["kind"])
+    yield Tile("Regret per example", figure(regret["per_example"]), regret["kind"])
     if summary["accuracy"] is not None:
         yield Tile("AUC", figure(summary["auc"]), f"accuracy {percent(summary['accuracy'])}")
     learnt = f"{summary['examples']:,} learnt, {summary['rejected']:,} rejected"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Column, Table
 from rich.text import Text
 
-from ocostream_connectors.report.verdict import comparator_name, judge
+from ocostream_connectors.report.verdict import judge
 from ocostream_connectors.report.wording import (
     baseline_name,
+    comparator_name,
     counted,
     figure,
     loss_name,
@@ -23,20 +25,21 @@ if TYPE_CHECKING:
 
 _COLOURS = {"good": "green", "fair": "yellow", "poor": "red"}
 _EXPERTS_SHOWN = 5
+_MARGIN = 10
 
 
 def print_summary(summary: Mapping[str, Any], console: Console) -> None:
     """Print what `summarize` returned, and the speed if `seconds` was added to it."""
-    facts = Table.grid(Column(style="dim"), Column(overflow="fold"), padding=(0, 2))
-    for name, fact in _facts(summary):
-        facts.add_row(name, Text(fact))
     if summary["mean_loss"] is not None:
         console.print(_losses(summary))
         console.print()
-    console.print(facts)
-    console.print()
+    for name, fact in _facts(summary):
+        lines = textwrap.wrap(fact, max(console.width - _MARGIN, 20))
+        text = ("\n" + " " * _MARGIN).join(lines)
+        console.print(Text.assemble((name.ljust(_MARGIN), "dim"), text))
     verdict = judge(summary)
-    console.print(Text(verdict.text, style=f"bold {_COLOURS[verdict.tone]}"), soft_wrap=True)
+    line = Text(f"\n{verdict.text}", style=f"bold {_COLOURS[verdict.tone]}")
+    console.print(line, soft_wrap=not console.is_terminal)  # in a log, it stays one line
 
 
 def _losses(summary: Mapping[str, Any]) -> Table:
@@ -73,7 +76,7 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "mean", "prediction {}, label {}".format(*means)
         regret = summary["regret"]
         total = f"{figure(regret['estimate'])} in total ({regret['kind']})"
-        yield "regret", f"{total} against {comparator_name(regret)}"
+        yield "regret", f"{total} against {comparator_name(regret['comparator'])}"
     if weights := summary["expert_weights"]:
         heaviest = sorted(weights, key=weights.get, reverse=True)[:_EXPERTS_SHOWN]
         yield "experts", ", ".join(f"{printable(it)} {percent(weights[it])}" for it in heaviest)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from ocostream.meter.reading import CONSTANT
 from ocostream_connectors.report.wording import (
     baseline_name,
     counted,
     loss_name,
     percent,
-    printable,
 )
 
 FEW_EXAMPLES = 100
@@ -31,33 +31,30 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if examples < FEW_EXAMPLES:
         return Verdict("fair", f"No verdict: it takes more than {counted(examples, 'example')}.")
 
-    strongest = min(rivals, key=rivals.__getitem__)
-    rival = f"the best baseline ({baseline_name(strongest)})"
+    # Where baselines tie, the constant is the plainer one to name.
+    strongest = min(rivals, key=lambda name: rivals[name] * (1 if name == CONSTANT else 1.001))
+    rival = baseline_name(strongest)
     if rivals[strongest] == 0:
         return Verdict("poor" if loss else "fair", f"Nothing to learn: {rival} makes no error.")
     lead = 1 - loss / rivals[strongest]
-    measured = f"{loss_name(summary['loss'])} is {_against(loss, rivals[strongest])} {rival}"
+    measured = f"{loss_name(summary['loss'])} {_against(loss, rivals[strongest])} {rival}"
     measured += _hindsight(summary["regret"])
     if lead >= NARROW_LEAD:
-        return Verdict("good", f"The model beats every baseline: {measured}.")
+        return Verdict("good", f"Beats every baseline: {measured}.")
     if lead > -NARROW_LEAD:
-        return Verdict("fair", f"The model is level with a baseline: {measured}.")
-    return Verdict("poor", f"The model loses to a baseline: {measured}.")
+        return Verdict("fair", f"Level with a baseline: {measured}.")
+    return Verdict("poor", f"Loses to a baseline: {measured}.")
 
 
 def _hindsight(regret: Mapping[str, Any]) -> str:
     best, excess = regret["comparator_loss"], regret["estimate"]
-    if not best or excess is None:
+    if not best or excess is None or best + excess > 1e4 * best:  # a fit that is all but perfect
         return ""
     about = "" if regret["kind"] == "exact" else "about "
-    return f" and {about}{_against(best + excess, best)} {comparator_name(regret)}"
-
-
-def comparator_name(regret: Mapping[str, Any]) -> str:
-    return f"the {printable(regret['comparator']).removeprefix('the ')} in hindsight"
+    return f"; {about}{_against(best + excess, best)} the best fixed model"
 
 
 def _against(loss: float, rival: float) -> str:
     if loss >= 3 * rival:
-        return f"{loss / rival:.3g} times that of"
+        return f"{loss / rival:,.1f} times that of"
     return f"{percent(abs(loss / rival - 1))} {'below' if loss < rival else 'above'}"
