@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 from river.datasets import Shuttle
 
-STATIONS = 8
+STATIONS = 24
 LONGEST_DELAY = 120
 
 

@@ -39,9 +39,10 @@ class Container:
         return self._launch("ocostream", *self.service["command"])
 
     def is_healthy(self):
-        return self._launch(*self.service["healthcheck"]["test"][1:]).wait() == 0
+        check = self._launch(*self.service["healthcheck"]["test"][1:], stderr=subprocess.DEVNULL)
+        return check.wait() == 0
 
-    def _launch(self, program, *arguments):
+    def _launch(self, program, *arguments, stderr=None):
         (mount,) = self.service["volumes"]
         source, target, _ = mount.split(":")
         moved = [
@@ -49,7 +50,8 @@ class Container:
             for argument in arguments
         ]
         environment = os.environ | self.environment
-        return subprocess.Popen([*PROGRAMS[program], *moved], cwd=self.folder, env=environment)
+        command = [*PROGRAMS[program], *moved]
+        return subprocess.Popen(command, cwd=self.folder, env=environment, stderr=stderr)
 
 
 @needs_prometheus

@@ -32,7 +32,7 @@ def eventually(attempt, seconds=120):
             result = attempt()
         except URLError:
             result = None
-        time.sleep(0 if result else 0.1)
+        time.sleep(0 if result else 0.25)
     return result
 
 

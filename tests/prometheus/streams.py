@@ -3,10 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from ocostream.stream import Assigned, Batch, Columns, Job, Model, Task, run
+from ocostream.stream import Assigned, Batch, Columns, Job, Labels, Model, Task, run
 
 HOSTILE = "<script>alert(1)</script>\"'\\\n[bold]{{7*7}}\x1b[31m"
 CLICKS = Job(name="clicks", columns=Columns(target="y"))
+LATE_CLICKS = Job(columns=Columns(target="y", id="id"), labels=Labels(wait=1000))
 FORECASTS = Job(name="forecasts", model=Model("experts"), columns=Columns(target="y"))
 
 
@@ -34,6 +35,14 @@ def forecasts(rows, names=("good", "bad")):
 
 def batch(columns, **options):
     return Batch(pa.record_batch(columns), **options)
+
+
+def flipping():
+    """Batches for LATE_CLICKS: a healthy start, then labels that come late and inverted."""
+    events = clicks(512, seed=1) | {"id": 8192 + np.arange(512)}
+    labels = {"id": events["id"], "y": ~events.pop("y")}
+    healthy = clicks(8192) | {"id": np.arange(8192)}
+    return [batch(healthy), batch(events), batch(labels, is_label=np.ones(512, bool))]
 
 
 def play(job, batches, *listeners):

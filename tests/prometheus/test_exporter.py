@@ -10,19 +10,22 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from ocostream.errors import InputError
-from ocostream.meter.reading import Deferred
+from ocostream.meter.reading import WORSE_THAN_CONSTANT, Deferred
 from ocostream.stream import Assigned, Columns, Job, Labels, Reject, Revoked, Task, run
 from ocostream_connectors.prometheus import Exporter, parse_listen
 from ocostream_connectors.prometheus.metrics import MAX_LABEL_LENGTH, MAX_NAMES
+from ocostream_connectors.prometheus.peaks import Peaks
 from ocostream_connectors.prometheus.tally import DELAY_SECONDS, Histogram
 from tests.prometheus.server import fetch, needs_prometheus
 from tests.prometheus.streams import (
     CLICKS,
     FORECASTS,
     HOSTILE,
+    LATE_CLICKS,
     Discard,
     batch,
     clicks,
+    flipping,
     forecasts,
     play,
 )
@@ -123,6 +126,19 @@ def test_a_wide_stream_shows_few_features_and_the_sick_one_among_them(exporter):
     stuck = series(exporter, "feature_stuck", "feature")
     assert len(stuck) == MAX_NAMES
     assert [name for name in stuck if stuck[name]] == ["x55"]
+
+
+def test_an_incident_that_ends_between_scrapes_is_still_seen(exporter):
+    recovery = clicks(4096, seed=2) | {"id": 10_000 + np.arange(4096)}
+    task, batches = Task(LATE_CLICKS), [*flipping(), batch(recovery)]
+    run([Assigned(task, Discard()), *batches], [exporter], commit_every=0)
+    assert task.status().reading.lapse < 1
+    assert series(exporter, "loss_lapse")["0"] > WORSE_THAN_CONSTANT
+
+
+def test_a_peak_is_held_for_one_to_two_minutes():
+    peaks = Peaks().including({"x": 9}, now=59).including({"x": 1}, now=61)
+    assert [peaks.highest("x", 1, now) for now in (61, 119, 120, 999)] == [9, 9, 1, 1]
 
 
 def commit_with_solver(exporter, solve):

@@ -18,7 +18,16 @@ from tests.prometheus.server import (
     needs_prometheus,
     prometheus,
 )
-from tests.prometheus.streams import CLICKS, FORECASTS, batch, clicks, forecasts, play
+from tests.prometheus.streams import (
+    CLICKS,
+    FORECASTS,
+    LATE_CLICKS,
+    batch,
+    clicks,
+    flipping,
+    forecasts,
+    play,
+)
 
 
 @needs_prometheus
@@ -54,11 +63,11 @@ def test_the_manual_lists_every_metric_and_alert():
 def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
     healthy, later = batch(clicks(8192)), clicks(1100, seed=1)
     incidents = {
-        "flipped": later | {"y": ~later["y"]},
         "stuck": later | {"price": 0 * later["price"] + 5},
         "scaled": later | {"price": 1000 * later["price"]},
     }
     runs = {name: (CLICKS, [healthy, batch(rows)]) for name, rows in incidents.items()}
+    runs["flipped"] = LATE_CLICKS, flipping()
     runs["clicks"] = CLICKS, [healthy, batch(later)]
     runs["forecasts"] = FORECASTS, [batch(forecasts(3000))]
     expected = {
@@ -79,6 +88,6 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
 
         assert eventually(lambda: len(query("count_over_time(ocostream_window_loss[1m]) > 2")) == 5)
         assert eventually(lambda: firing() >= expected, seconds=20), firing()
-        assert {model for model, _ in firing()} == incidents.keys()
+        assert {model for model, _ in firing()} == {model for model, _ in expected}
         (weights,) = (it for it in dashboard_queries("forecasts") if "expert_weight" in it)
         assert {it["metric"]["expert"] for it in query(weights)} == {"good", "bad"}

@@ -76,10 +76,11 @@ class Exporter(Listener):
             self._uncommitted_delays[batch.shard] = earlier + delays
 
     def on_commit(self, shard: str, status: Status) -> None:
-        tally = self._board.tallies[shard].advanced(self._board.snapshots[shard].status, status)
+        last = self._board.snapshots[shard]
+        tally = self._board.tallies[shard].advanced(last.status, status)
         delays = tally.delays + self._uncommitted_delays.pop(shard, NO_DELAYS)
         self._board.tallies[shard] = replace(tally, commits=tally.commits + 1, delays=delays)
-        self._board.snapshots[shard] = Snapshot(status, time.time())
+        self._board.snapshots[shard] = last.after(status)
 
     def on_drop(self, shard: str) -> None:
         del self._board.snapshots[shard]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import logging
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,9 +14,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from prometheus_client import Metric
 
 from ocostream_connectors.prometheus.catalog import BY_TYPE
+from ocostream_connectors.prometheus.peaks import Peaks
 from ocostream_connectors.prometheus.tally import Histogram, Tally
 
 if TYPE_CHECKING:
+    from ocostream.meter import Reading
     from ocostream.stream import Status
 
 MAX_NAMES = 50
@@ -33,6 +36,14 @@ class Snapshot(NamedTuple):
 
     status: Status
     taken: float
+    loss_peaks: Peaks = Peaks()
+    shift_peaks: Peaks = Peaks()
+
+    def after(self, status: Status) -> Snapshot:
+        now, reading = time.time(), status.reading
+        shifts = {feature.name: feature.shift for feature in reading.features}
+        loss_peaks = self.loss_peaks.including(_loss_alarms(reading), now)
+        return Snapshot(status, now, loss_peaks, self.shift_peaks.including(shifts, now))
 
 
 class Point(NamedTuple):
@@ -73,7 +84,7 @@ class Board:
             yield from _on_shard(shard, _work(tally))
         for shard, snapshot in self.snapshots.copy().items():
             yield Point("consumer_lag", self.lags.get(shard, 0), {"shard": shard})
-            for points in (_progress, _quality, _regret, _features):
+            for points in (_progress, _quality, _regret, _incidents):
                 yield from _on_shard(shard, points(snapshot))
 
 
@@ -127,8 +138,6 @@ def _progress(snapshot: Snapshot) -> Iterator[Point]:
 
 def _quality(snapshot: Snapshot) -> Iterator[Point]:
     reading, weights = snapshot.status.reading, snapshot.status.expert_weights
-    yield Point("loss_lapse", reading.lapse)
-    yield Point("loss_spike", reading.spike)
     if running := reading.running:
         yield Point("running_loss", running.loss)
         for name, loss in running.baselines.items():
@@ -154,8 +163,20 @@ def _regret(snapshot: Snapshot) -> Iterator[Point]:
     yield Point("window_regret", reading.window_regret)
 
 
-def _features(snapshot: Snapshot) -> Iterator[Point]:
-    by_name = {feature.name: feature for feature in snapshot.status.reading.features}
-    for feature in heapq.nlargest(MAX_NAMES, by_name.values(), lambda it: (it.stuck, it.shift)):
-        yield Point("feature_stuck", feature.stuck, {"feature": feature.name})
-        yield Point("feature_shift", feature.shift, {"feature": feature.name})
+def _loss_alarms(reading: Reading) -> dict[str, float]:
+    return {"loss_lapse": reading.lapse, "loss_spike": reading.spike}
+
+
+def _incidents(snapshot: Snapshot) -> Iterator[Point]:
+    reading, now = snapshot.status.reading, time.time()
+    for metric, latest in _loss_alarms(reading).items():
+        yield Point(metric, snapshot.loss_peaks.highest(metric, latest, now))
+    highest_shift = snapshot.shift_peaks.highest
+    health = {
+        feature.name: (feature.stuck, highest_shift(feature.name, feature.shift, now))
+        for feature in reading.features
+    }
+    for name in heapq.nlargest(MAX_NAMES, health, key=health.__getitem__):
+        stuck, shift = health[name]
+        yield Point("feature_stuck", stuck, {"feature": name})
+        yield Point("feature_shift", shift, {"feature": name})
