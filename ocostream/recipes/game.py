@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,7 +63,9 @@ class Game:
             raise InputError(
                 f"the loss has shape ({loss.size},), but the game's size is {self.size}"
             )
-        paid = checks.vector(loss.value(self._point), "the loss").item()
+        paid = loss.value(self._point)
+        if not math.isfinite(paid):
+            raise InputError(f"the loss must be finite, but is {paid} at {self._point}")
         self._point = self._next_point(loss)
         self._past.add(loss)
         self.rounds += 1

@@ -41,6 +41,7 @@ MUTANTS = [
         "first = 3 * (self.eta or 0) or",
         "test_hedge_with_the",
     ),
+    ("recipes/leaders.py", "first / 2.0, shrinks", "first / 9.0, shrinks", "test_ftrl_fits"),
     ("recipes/experts.py", "shrinks=self.eta is None", "shrinks=False", "test_hedge_with_no"),
     ("learners/hedge.py", "+= max(paid - mix_loss, 0.0)", "+= 0.0", "test_adahedge"),
     ("learners/hedge.py", "weights[k] /= mass", "pass", "test_the_best_mix"),

@@ -114,6 +114,12 @@ def test_a_million_equal_gradients_overflow_nothing(recipe):
     assert points[1_000_000] >= 1 - 1e-9
 
 
+def test_a_game_goes_on_however_rich_its_bettors():
+    game = Game(KT(), 3)
+    paid = [game.tell([-1, -1, -1]) for _ in range(500)]
+    assert -np.inf < paid[-1] < -1e100
+
+
 @pytest.mark.parametrize("recipe", [FTL(Ball(1, 1.01)), FTL(Simplex()), AdaHedge()], ids=repr)
 @pytest.mark.parametrize("scale", [1e-90, 1e90])
 def test_rules_with_no_rate_ignore_the_scale_of_the_losses(recipe, scale):

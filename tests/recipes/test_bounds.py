@@ -109,6 +109,14 @@ def test_ftrl_on_a_domain(domain):
     assert_bound(FTRL(domain, eta=0.05), 3, dual(domain.p), best_in(domain), bound)
 
 
+@pytest.mark.parametrize("radius", [1e-3, 1e6])
+def test_ftrl_fits_its_rate_to_the_domain(radius):
+    def bound(u, T):
+        return math.sqrt(T / 2) * (u @ u / radius + radius)
+
+    assert_bound(FTRL(Ball(radius)), 3, 2.0, best_in(Ball(radius)), bound)
+
+
 def test_entropic_ftrl():
     recipe = FTRL(Simplex(), regulariser="entropy")
     assert_bound(recipe, 5, np.inf, best_in(Simplex()), lambda u, T: 2 * math.sqrt(T * math.log(5)))
