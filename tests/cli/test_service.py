@@ -1,12 +1,16 @@
+import contextlib
 import json
+import os
+import pty
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pyarrow.dataset
 import pytest
 
-from tests.cli.commands import Background, refusal, scrape, succeeds
+from tests.cli.commands import COMMAND, Background, refusal, scrape, succeeds
 from tests.kafka.broker import free_port
 
 
@@ -71,10 +75,13 @@ def test_a_job_from_produce_to_reset(config, broker):
     succeeds("serve", config, "--until-idle")
     assert succeeds("inspect", config, "--json").json()["weights"] == backtest_weights(config)
 
-    misspelt = Path("misspelt.toml")
+    other = Path("other.toml")
     text = config.read_text().replace('name = "cli-clicks"', 'name = "other"')
-    misspelt.write_text(text.replace('"clicked"', '"clickd"').replace("clicks.csv", "absent.csv"))
-    assert "did you mean 'clicked'" in refusal("check", misspelt)
+    text = text.replace("clicks.csv", "absent.csv")
+    other.write_text(text.replace('"clicked"', '"clickd"'))
+    assert "did you mean 'clicked'" in refusal("check", other)
+    other.write_text(text.replace("[columns]", '[columns]\nignore = ["price2"]'))
+    succeeds("check", other)  # an ignored column need not be sent
 
     assert "--yes" in refusal("reset", config)
     assert succeeds("inspect", config, "--json").json()["examples"] == 600
@@ -93,3 +100,18 @@ def test_the_demo_scores_as_it_goes_and_keeps_serving():
         assert metrics["ocostream_running_loss"] == pytest.approx(float(loss), rel=0.2)
         assert "ocostream_regret_estimate" in metrics
         assert demo.stop(signal.SIGINT) == 0
+
+
+def test_the_demos_bar_never_shares_a_line_with_its_scores():
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "demo", "--once", "--listen", "127.0.0.1:0", "--rate", "0"]
+    environment, shown = {**os.environ, "TERM": "xterm"}, b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment) as demo:
+        os.close(terminal)
+        with contextlib.suppress(OSError), os.fdopen(screen, "rb") as output:
+            while chunk := output.read1():  # Linux ends a terminal with an error
+                shown += chunk
+    assert demo.returncode == 0
+    assert b"Streaming" in shown
+    left_on_screen = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
+    assert any(line.startswith(b" 45,000") for line in left_on_screen)

@@ -85,7 +85,7 @@ class Reader:
             arguments += ["--rate", "0"] + ["--once"] * (remark != "keeps running")
         if remark == "keeps running":
             service = self.cleanup.enter_context(Background(*arguments))
-            service.wait_for('"event":"progress"', "Still serving")
+            service.wait_for('"event":"ready"', "Still serving")
             return
         arguments, output = (arguments[:-2], arguments[-1]) if ">" in arguments else (arguments, "")
         result = ocostream(*arguments)

@@ -63,21 +63,23 @@ def _check_file(config: Config) -> None:
 def _check_kafka(job: Job, settings: kafka.KafkaSettings) -> None:
     checked = kafka.check(job, settings)
     terminal.notes(checked.notes)
-    _passed(f"kafka: reached {', '.join(settings.addresses)}")
+    _passed("kafka: the connection, the topics and any stored state")
     if checked.sample:
         _check_names(job, checked.sample)
         _check_messages(job, checked.sample)
 
 
 def _check_names(job: Job, sample: Sequence[Batch]) -> None:
-    """Messages may lack any column, so one that is absent is a mistake only beside a near match."""
+    """Mention absent columns. Messages may lack any, and `produce` drops those that are ignored."""
     seen = {name for batch in sample for name in batch.rows.schema.names}
     named = {*job.non_features, *job.columns.categorical}
-    for name in sorted(named - seen):
+    for name in sorted(named - seen - set(job.columns.ignore)):
+        message = f"none of the first messages has a column {name!r}"
         if match := nearest(name, seen - named):
-            raise InputError(f"no message has a column {name!r}; did you mean {match!r}?")
-        if name not in job.columns.ignore:
-            terminal.note(f"none of the first messages has a column {name!r}")
+            message += f"; did you mean {match!r}?"
+            if name == job.columns.target and job.labels is None:
+                raise InputError(message)
+        terminal.note(message)
 
 
 def _check_messages(job: Job, sample: Sequence[Batch]) -> None:

@@ -56,6 +56,8 @@ class _ProgressLog(Listener):
         self._due = 0.0
 
     def on_commit(self, shard: str, status: Status) -> None:
+        if not status.consumed:
+            return
         self._unlogged[shard] = status
         if time.monotonic() >= self._due:
             self.flush()

@@ -15,7 +15,7 @@ from rich.text import Text
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-COMPILING = "Compiling the model for this machine. It takes up to a minute, and later runs skip it."
+COMPILING = "Compiling what this run needs. It can take a minute, and is cached for later runs."
 
 
 def printable(text: str) -> str:
