@@ -192,3 +192,9 @@ def test_any_cells_come_back_with_their_lines_at_any_block_size(
 @pytest.mark.parametrize("cell", ["10.200.1.100", "01.03.2024", "555 123 456 7", "3-4"])
 def test_dotted_and_spaced_codes_are_categories(file, cell):
     assert read(file(f"a,y\n{cell},1\n{cell},0\n")).column("a") == [cell, cell]
+
+
+def test_a_last_line_of_totals_is_rejected_unless_total_is_a_category(file):
+    contents = read(file("shop,y\nOslo,2\nBern,3\n\nTotal,5\n,\n"))
+    assert (contents.column("y"), contents.faults) == ([2, 3], [(5, None, "malformed")])
+    assert read(file("brand,y\nTotal,2\nShell,3\nTotal,5\n")).column("y") == [2, 3, 5]

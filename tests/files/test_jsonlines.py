@@ -12,7 +12,7 @@ def lines(*records):
 
 
 def test_keys_may_come_go_and_change_order(file, small_blocks):
-    text = lines(*[{"a": 1, "y": 0}] * 500, {"y": 1, "b": "new"}, {"a": 1.5, "b": None, "y": 0})
+    text = lines(*[{"a": 1, "y": 0}] * 500, {"y": 1, "b": "new"}, {"a": 1.5, "b": "", "y": 0})
     contents = read(file(text, "data.jsonl"))
     assert contents.column("a")[-3:] == [1, None, 1.5]
     assert contents.column("b")[-3:] == [None, "new", None]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from ocostream.stream.buffers import is_present, to_arrow, to_numpy
 from pyarrow import csv
 
 from ocostream.errors import InputError
 from ocostream.stream import cells
+from ocostream.stream.buffers import is_present, to_arrow, to_numpy
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.header import read_header
@@ -25,6 +25,7 @@ from ocostream_connectors.files.settings import FileSettings, advise
 
 _CHARACTERS_A_COLUMN = 2**17
 _LARGEST_BLOCK = 8 * BATCH_CELLS
+_TOTALS = re.compile(r'"?(grand total|totals?|sum):?"?$', re.IGNORECASE)
 _QUOTED = r'"(?:[^"]++|"")*+'
 
 
@@ -56,17 +57,27 @@ class Delimited:
     def __iter__(self) -> Iterator[Block]:
         size = min(self._width * _CHARACTERS_A_COLUMN, _LARGEST_BLOCK)
         unfinished = ""
-        while True:
+        while not self._text.at_end:
             first = self._text.next_line - unfinished.count("\n")
-            fresh = self._text.read(max(size, len(unfinished)))
-            if not (text := unfinished + fresh):
-                return
+            text = unfinished + self._text.read(max(size, len(unfinished)))
             block, unfinished = self._line_by_line(text, first), ""
             if block is None:
-                records, lines, rejects, unfinished = self._sift(text, first, more=bool(fresh))
+                records, lines, rejects, unfinished = self._sift(text, first)
                 columns = self._parse("".join(records).encode()) if records else {}
                 block = Block(columns, np.array(lines, np.int64), rejects)
-            yield _without_blank_rows(block)
+            block = _without_blank_rows(block)
+            yield self._without_totals(block, text) if self._text.at_end else block
+
+    def _without_totals(self, block: Block, text: str) -> Block:
+        """Reject a spreadsheet's last line of sums, whose target would swamp the mean loss."""
+        above, _, last = text.rstrip(f"{self._delimiter} \n").rpartition("\n")
+        word = _TOTALS.match(last.partition(self._delimiter)[0])
+        line = self._text.next_line - text.count("\n", len(above) + bool(above))
+        if not word or f"\n{word[0]}" in f"\n{above}" or line not in block.lines[-1:]:
+            return block
+        reject = Reject(line, None, "malformed", "the last line holds totals, and is no row")
+        columns = {name: column[:-1] for name, column in block.columns.items()}
+        return Block(columns, block.lines[:-1], [*block.rejects, reject])
 
     def _line_by_line(self, text: str, first: int) -> Block | None:
         """Return the block if each line is one sound record, as nearly all are."""
@@ -111,7 +122,7 @@ class Delimited:
         arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns)
         return dict(zip(self._names.values(), map(_trimmed, arrays), strict=True))
 
-    def _sift(self, text: str, line: int, *, more: bool) -> _Sifted:
+    def _sift(self, text: str, line: int) -> _Sifted:
         """Part the sound records from the rest. A bad record costs only its first line."""
         sifted, start = _Sifted([], [], [], ""), 0
         while start < len(text):
@@ -123,7 +134,7 @@ class Delimited:
             elif record and record[1]:
                 sifted.records.append(f"{record[1]}\n")
                 sifted.lines.append(line)
-            elif more and self._open_record.match(text, start):
+            elif not self._text.at_end and self._open_record.match(text, start):
                 if len(text) - start <= MAX_LINE:
                     return sifted._replace(unfinished=text[start:])
                 raise InputError(

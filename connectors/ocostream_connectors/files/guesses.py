@@ -17,7 +17,7 @@ from ocostream_connectors.files import suspicions
 from ocostream_connectors.files.layout import listing
 from ocostream_connectors.files.reader import Reader
 
-_OBVIOUS = {"true", "false"}
+_ENOUGH_TO_OUTVOTE = 10
 _WEIGHT = re.compile(r"(sample|row|example|importance)[ _]?weight", re.IGNORECASE)
 
 
@@ -30,31 +30,36 @@ class Guess(NamedTuple):
 
 
 def guess_kind(reader: Reader) -> Literal["logistic", "regression"]:
-    """Return `logistic` for a target with two values, and `regression` for another numeric one."""
+    """Return `logistic` for a target with two values, and `regression` for another numeric one.
+
+    Strays beside an obvious pair do not change the answer: the run rejects them by name.
+    """
     target = reader.columns.target
-    words, codes = cells.distinct(reader.sample[target].cast(pa.string()))
-    classes: Counter[str] = Counter()
-    spelling = {}
-    for word, count in zip(words, np.bincount(codes + 1, minlength=1)[1:].tolist(), strict=True):
-        if not cells.is_missing_word(word):
-            classes[class_name(word)] += count
-            spelling[class_name(word)] = word
-    if not classes:
+    words = reader.sample[target].cast(pa.string()).drop_null()
+    spellings = Counter(word for word in words.to_pylist() if not cells.is_missing_word(word))
+    spelling = {class_name(word): word for word in spellings}
+    classes = Counter(map(class_name, spellings.elements()))
+    total, obvious = classes.total(), classes["true"] + classes["false"]
+    if not total:
         raise InputError(f"the target {target!r} is empty in the first rows; name the --model")
-    if reader.columns.positive is not None or classes.keys() <= _OBVIOUS:
+    if reader.columns.positive is not None:
         return "logistic"
-    numbers = ~np.isnan(cells.as_numbers(reader.sample[target])[0])
-    is_numeric = 2 * numbers.sum() > classes.total()
-    other_numbers = sum(bool(re.fullmatch(r"-?\d[\d.e+-]*", name)) for name in classes)
-    if is_numeric and other_numbers and len(classes) != 2:
+    values = cells.as_numbers(words)[0]
+    numbers, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    is_numeric = 2 * counts.sum() > total
+    lone_stray = total >= _ENOUGH_TO_OUTVOTE and obvious == total - 1
+    if is_numeric and len(numbers) > 2 and not lone_stray:
         return "regression"
-    commonest = classes.most_common()
-    if 2 * sum(classes[name] for name in _OBVIOUS) > classes.total() and len(classes) > 2:
-        return "logistic"  # and the strays are rejected by name
-    if not is_numeric and sum(count for _, count in commonest[2:]) > 0.05 * classes.total():
-        values = listing([spelling[name] for name, _ in commonest], 5)
-        raise InputError(f"the target {target!r} must hold numbers or two classes, not {values}")
-    pair = [spelling[name] for name, _ in commonest[:2]]
+    if obvious == total or (2 * obvious > total and len(classes) > 2):
+        return "logistic"
+    if is_numeric and len(classes) == 1:
+        return "regression"
+    commonest = [spelling[name] for name, _ in classes.most_common()]
+    if sum(count for _, count in classes.most_common(2)) < 0.95 * total:
+        raise InputError(
+            f"the target {target!r} must hold numbers or two classes, not {listing(commonest, 5)}"
+        )
+    pair = commonest[:2]
     raise InputError(
         f"the target {target!r} holds {' and '.join(map(repr, pair))}; name the class to predict "
         f"with `positive = {msgspec.json.encode(pair[-1]).decode()}` under [columns] (--positive)"
@@ -112,22 +117,25 @@ def guess_roles(reader: Reader) -> Guess:
 
 def column_notes(reader: Reader) -> list[str]:
     """Return one remark for each column that is left out or looks out of place as a feature."""
-    notes = dict(reader.notes_by_column)
+    notes = reader.notes_by_column
     target = reader.sample[reader.columns.target]
     for name in reader.features:
-        column, remark = reader.sample[name], None
-        if name in reader.columns.categorical:
-            continue
-        if suspicions.is_id(name, column) and not suspicions.is_local_date(column):
-            remark = "looks like an id; name it as `id`, or list it under `ignore`"
-        elif suspicions.is_leak(column, target):
-            remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
-        elif suspicions.is_local_date(column):
-            remark = "is read as categories; for dates to count as times, write them as 2024-03-31"
-        elif name not in notes and suspicions.is_numeric_text(column):
-            remark = "is stored as text, so its numbers are read as categories"
-        elif name not in notes and suspicions.is_scattered(column):
-            remark = "is text that hardly ever repeats; list it under `ignore`"
-        if remark:
+        if name not in reader.columns.categorical and (
+            remark := _remark(name, reader.sample[name], target, explained=name in notes)
+        ):
             notes[name] = f"column {name!r} {remark}"
     return list(notes.values())
+
+
+def _remark(name: str, column: pa.Array, target: pa.Array, *, explained: bool) -> str | None:
+    if suspicions.is_local_date(column):
+        return "is read as categories; for dates to count as times, write them as 2024-03-31"
+    if suspicions.is_id(name, column):
+        return "looks like an id; name it as `id`, or list it under `ignore`"
+    if suspicions.is_leak(column, target):
+        return "gives the target away; unless it is known beforehand, list it under `ignore`"
+    if not explained and suspicions.is_numeric_text(column):
+        return "is stored as text, so its numbers are read as categories"
+    if suspicions.is_scattered(column):
+        return "is text that hardly ever repeats; list it under `ignore`"
+    return None

@@ -116,21 +116,25 @@ class Text:
     def __init__(self, stream: io.BufferedReader, settings: FileSettings) -> None:
         self._file = io.TextIOWrapper(stream, settings.encoding, "surrogateescape")
         self.next_line = 1
+        self.at_end = False
+        self._ahead = ""
         while self.next_line <= settings.skip and self.read(0):
             pass
 
     def read(self, size: int) -> str:
-        """Return `size` characters and the rest of their last line, or "" at the end."""
+        """Return whole lines, at least one and about `size` characters, or "" at the end."""
         try:
-            text = self._file.read(size)
+            text = self._ahead + self._file.read(size)
             begun = len(text) - text.rfind("\n") - 1
-            rest = self._file.readline(MAX_LINE + 1 - begun)
+            rest = "" if text.endswith("\n") else self._file.readline(MAX_LINE + 1 - begun)
+            self._ahead = self._file.read(1)
         except UnicodeError as error:
             raise InputError(f"{error}; {ENCODING_ADVICE}") from error
         if begun + len(rest) > MAX_LINE and not rest.endswith("\n"):
             line = self.next_line + text.count("\n")
             raise InputError(f"line {line} is longer than the limit of {MAX_LINE:,} characters")
         text += rest
+        self.at_end = not self._ahead
         if self.next_line == 1:
             text = text.removeprefix("\ufeff")
             if "\0" in text.partition("\n")[0]:

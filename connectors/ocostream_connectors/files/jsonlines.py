@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from ocostream.stream.buffers import to_arrow
 
 from ocostream.errors import InputError
+from ocostream.stream.buffers import to_arrow
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.inputs import ENCODING_ADVICE, Text, is_decoded
@@ -102,7 +102,8 @@ class JsonLines:
                     floats = np.array(values, float)
                     return to_arrow(floats, ~np.isnan(floats))
             values = [int(value) if isinstance(value, bool) else value for value in values]
-        return pa.array(values if found <= {str} else list(map(_as_text, values)), pa.string())
+        texts = values if found <= {str} else map(_as_text, values)
+        return pa.array([text or None for text in texts], pa.string())
 
 
 def _parse(line: str, number: int) -> Record | Reject:

@@ -43,6 +43,8 @@ def is_id(name: str, column: pa.Array) -> bool:
         return False
     if len(column) < _ENOUGH_ROWS and not is_named_id(name):
         return False
+    if cells.is_text(column) and matches(column, r"^-?\d*\.\d+$").any():
+        return False
     if cells.is_text(column) or is_named_id(name):
         return len(column.unique()) == len(column)
     return bool((np.diff(cells.as_numbers(column)[0]) == 1).all())
