@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +34,7 @@ def run_arrow(
     `on_outcome` is given each batch's predictions and rejects.
     """
     task = job if isinstance(job, Task) else Task(job)
-    batches = replay_labels(_batches(data), task.job)
+    batches = replay_labels(_batches(data, task.job), task.job)
     run(itertools.chain([Assigned(task, _Callback(on_outcome))], batches), listeners)
     return task
 
@@ -49,11 +50,21 @@ class _Callback(NamedTuple):
         """Nothing here is durable: the caller saves the task."""
 
 
-def _batches(data: Any) -> Iterator[Batch]:
+def _batches(data: Any, job: Job) -> Iterator[Batch]:
     if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pa.RecordBatchReader):
         data = pa.RecordBatchReader.from_stream(data)
-    for rows in data:
+    for number, rows in enumerate(data):
         if not isinstance(rows, pa.RecordBatch):
             raise InputError(f"expected Arrow record batches, and found a {type(rows).__name__}")
+        if number == 0:
+            _check_columns(rows.schema.names, job)
         for start in range(0, rows.num_rows, _MOST_ROWS):
             yield Batch(rows.slice(start, _MOST_ROWS))
+
+
+def _check_columns(names: list[str], job: Job) -> None:
+    """A misspelt role would leave its column among the features, or nothing to learn from."""
+    for name in sorted({*job.non_features, *job.columns.categorical}.difference(names)):
+        nearest = difflib.get_close_matches(name, names, 1)
+        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        raise InputError(f"the data has no column {name!r}{hint}")

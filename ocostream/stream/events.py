@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.estimators import LEARN, Steps
 from ocostream.features import RawRows, take_rows
+from ocostream.stream.buffers import Mask
 
 
 class Events(NamedTuple):
@@ -17,6 +19,11 @@ class Events(NamedTuple):
     weights: Floats
     served: Floats
     baselines: Floats
+    """The job's baselines, and then the previous label."""
+
+    def teaches(self, steps: Steps) -> Mask:
+        """Say which steps change a model. A row of weight zero never does."""
+        return (steps.action >= LEARN) & (self.weights[steps.row] > 0.0)
 
     def take(self, indices: Ints) -> Events:
         """Return a copy of some events."""

@@ -146,6 +146,8 @@ class Job(_Section, frozen=True, kw_only=True):
             raise InputError("`window` must be at least 1")
         if self.columns.positive is not None and not self.has_classes:
             raise InputError(f"`positive` names a class, and a {self.model.kind} model has none")
+        if "previous" in self.baselines:
+            raise InputError("'previous' is the name of a built-in baseline: rename that column")
         if self.columns.categorical and self.model.kind == "experts":
             raise InputError("experts give numbers, so no column can be `categorical`")
         if self.labels and self.columns.id is None:

@@ -30,6 +30,7 @@ class Models:
         self.fleet = Fleet(prototype)
         self.keys: list[str | None] = []
         self.inherited_examples = 0
+        self._last_labels = np.full(1, np.nan)  # by model, with room to spare
         self._numbers: dict[str | None, int] = {}
         self._dormant: dict[str | None, State] = {}
         self._saved_names = 0
@@ -63,16 +64,29 @@ class Models:
         return numbers[codes]
 
     def run(self, events: Events, steps: Steps) -> None:
+        """Take the steps, filling in what each predicted event was served, and its last baseline."""
         if len(self.keys) > 1:
             # Models are independent, so each may take its steps together, while it is in cache.
-            order = np.argsort(
-                steps.model.astype(np.min_scalar_type(len(self.keys))), kind="stable"
-            )
+            narrow = steps.model.astype(np.min_scalar_type(len(self.keys)))
+            order = np.argsort(narrow, kind="stable")
             steps = Steps(*(field[order] for field in steps))
-            self._changed_numbers.update(np.unique(steps.model[steps.action >= LEARN]).tolist())
-        elif steps.action.max(initial=0) >= LEARN:
-            self._changed_numbers.add(0)
         self.fleet.run(events.rows, steps, events.labels, events.weights, events.served)
+        self._note_lessons(events, steps)
+
+    def _note_lessons(self, events: Events, steps: Steps) -> None:
+        """The baseline "previous" is the last label that a model had learnt when it predicted."""
+        previous = self._last_labels[steps.model]
+        learning = events.teaches(steps)
+        if learning.any():
+            models, labels = steps.model[learning], events.labels[steps.row[learning]]
+            latest = learning.cumsum() - learning - 1
+            own = (latest >= 0) & (models[latest] == steps.model)
+            previous = np.where(own, labels[latest], previous)
+            last = np.append(models[1:] != models[:-1], True)
+            self._last_labels[models[last]] = labels[last]
+            self._changed_numbers.update(models[last].tolist())
+        predicting = steps.action != LEARN
+        events.baselines[:, -1][steps.row[predicting]] = previous[predicting]
 
     def estimator(self, key: str | None) -> Estimator:
         if key in self._numbers:
@@ -111,7 +125,11 @@ class Models:
                 start = int(block) * _NAMES_A_PART
                 return self.fleet.lexicon.state(start, start + _NAMES_A_PART)
             case ["models", number]:
-                return {"key": self.keys[int(number)], "model": self.fleet.model_state(int(number))}
+                return {
+                    "key": self.keys[int(number)],
+                    "last_label": float(self._last_labels[int(number)]),
+                    "model": self.fleet.model_state(int(number)),
+                }
             case ["dormant", key]:
                 return self._dormant.get(key or None)
         return self.fleet.prototype.state()
@@ -128,6 +146,7 @@ class Models:
             if part["key"] in models or not isinstance(part["key"], str | None):
                 raise ValueError(f"model {number} has no key of its own")
             models._append(part["key"], dict(part["model"]))
+            models._last_labels[number] = float(part["last_label"])
         for name in parts:
             if name.startswith("dormant/"):
                 models._dormant[name.removeprefix("dormant/") or None] = parts[name]
@@ -140,6 +159,8 @@ class Models:
     def _append(self, key: str | None, state: State | None) -> int:
         self._numbers[key] = self.fleet.add(state)
         self.keys.append(key)
+        if len(self._last_labels) < len(self.keys):
+            self._last_labels = np.append(self._last_labels, np.full(len(self.keys), np.nan))
         return self._numbers[key]
 
     def _name_parts(self, start: int) -> list[str]:

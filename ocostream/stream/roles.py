@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,9 @@ class Sheet:
             raise ValueError("is_label must have one value for each row")
         self.accepted = np.ones(self.size, bool)
         self.rejects: list[Reject] = []
+        if len(self.columns) < batch.num_columns:
+            [(name, _)] = Counter(batch.schema.names).most_common(1)
+            self.reject(self.accepted, name, "duplicate_column", " is in a column named twice")
 
     def __getitem__(self, name: str) -> pa.Array:
         """Return a column. One that is absent is all null."""
@@ -115,7 +119,7 @@ class Roles:
         ids = self._ids(sheet, keys) if job.labels else None
         times = self._times(sheet, stamps) if job.labels and not job.counts_events else None
         weights = self._weights(sheet)
-        baselines = np.empty((sheet.size, len(job.baselines)))
+        baselines = np.full((sheet.size, len(job.baselines) + 1), np.nan)
         for j, name in enumerate(job.baselines):
             baselines[:, j] = cells.as_numbers(sheet[name])[0]
         return Fields(features, self._labels(sheet), weights, baselines, keys, ids, times)

@@ -19,6 +19,7 @@ from ocostream.estimators import LEARN, PREDICT, Estimator, Steps
 from ocostream.estimators.steps import PREDICTION
 from ocostream.features.arrow import encode_columns
 from ocostream.meter import Monitor
+from ocostream.meter.reading import PREVIOUS
 from ocostream.stream import saving, warm
 from ocostream.stream.buffers import Mask, to_arrow
 from ocostream.stream.events import Events
@@ -52,7 +53,7 @@ class Task:
             roles = Roles(job)
         if job.columns.key is None:
             models.add(None)
-        monitor = Monitor(models.fleet.prototype.objective, job.window, job.baselines)
+        monitor = Monitor(models.fleet.prototype.objective, job.window, (*job.baselines, PREVIOUS))
         self._assemble(job, roles, models, monitor)
 
     def _assemble(self, job: Job, roles: Roles, models: Models, monitor: Monitor) -> None:
@@ -77,8 +78,7 @@ class Task:
         events, steps = schedule.events, schedule.steps
         self._models.run(events, steps)
 
-        learnt = steps.row[steps.action >= LEARN]
-        learnt = learnt[events.weights[learnt] > 0.0]
+        learnt = steps.row[events.teaches(steps)]
         in_place = self._join is None and len(learnt) == len(answered)
         self._metering.observe(events if in_place else events.take(learnt))
 
@@ -86,7 +86,8 @@ class Task:
         self.count_rejects(rejects)
         for name, count in zip(_COUNTS, (sheet.size, len(answered), len(learnt)), strict=True):
             self._counts[name] += count
-        self._changed.update(("progress", "meter") if len(learnt) else ("progress",))
+        if sheet.size:
+            self._changed.update(("progress", "meter") if len(learnt) else ("progress",))
         served = events.served[len(events.served) - len(answered) :, PREDICTION].copy()
         predictions = self._predictions(sheet, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)

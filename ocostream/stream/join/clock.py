@@ -39,13 +39,13 @@ def tick(clock: Records, time: int, wait: int) -> int:
         return int(hands.elapsed)
     if time - hands.now > wait and hands.doubted != NO_TIME:
         agreed = min(time, hands.doubted)
-        hands.elapsed += _leap(agreed - hands.now, wait)
+        hands.elapsed += _leap(hands.now, agreed, wait)
         hands.now = agreed
     ahead = time - hands.now
     hands.doubted = time if ahead > wait else NO_TIME
     hands.behind = hands.behind + 1 if ahead < -wait else 0
     if ahead > wait:
-        return int(hands.elapsed + _leap(ahead, wait))
+        return int(hands.elapsed + _leap(hands.now, time, wait))
     if ahead > 0 or hands.behind == PATIENCE:
         hands.elapsed += max(ahead, 0)
         hands.now = time
@@ -53,6 +53,6 @@ def tick(clock: Records, time: int, wait: int) -> int:
 
 
 @inlined
-def _leap(length: int, wait: int) -> int:
+def _leap(now: int, time: int, wait: int) -> int:
     """Nothing is remembered beyond twice the wait, so no leap needs to count for more."""
-    return min(length, 2 * wait + 1)
+    return 0 if now == NO_TIME else min(time - now, 2 * wait + 1)

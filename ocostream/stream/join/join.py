@@ -38,12 +38,13 @@ class Join:
         self._assumed = assumed
         self._ticks_a_unit = 1 if job.counts_events else MICROSECONDS
         self._wait = math.ceil(settings.wait_length * self._ticks_a_unit)
-        self._backlog = Backlog(served_width, len(job.baselines))
+        self._backlog = Backlog(served_width, len(job.baselines) + 1)
         self._ledgers = {name: Ledger(name) for name in ("events", "labels")}
         self._clock = new_clock()
         self._tally = np.zeros(1, TALLY)
         self._total_delay = 0.0
         self._plan = _plan(0)
+        self._changed = True
 
     def admit(
         self, events: Events, is_label: Mask, ids: Ints, times: Ints | None, labels: Floats
@@ -54,6 +55,7 @@ class Join:
         """
         backlog, (ledger, early) = self._backlog, self._ledgers.values()
         n_events = len(events.models)
+        self._changed |= len(ids) > 0
         if times is None:
             times = backlog.live.stop + np.cumsum(~is_label)
         backlog.append(events)
@@ -91,6 +93,9 @@ class Join:
 
     def take_changes(self) -> list[str]:
         """Return the parts that changed since the last call."""
+        if not self._changed:
+            return []
+        self._changed = False
         stores = (self._backlog, *self._ledgers.values())
         return ["join", *(name for store in stores for name in store.take_changes())]
 
@@ -108,7 +113,7 @@ class Join:
         return self._ledgers[ledger].part(kind, int(number))
 
     def restore(self, parts: Mapping[str, State], n_models: int) -> None:
-        state = parts["join"]
+        state, self._changed = parts["join"], False
         for hand in CLOCK.names or ():
             self._clock[hand] = state["clock"][hand]
         for rule in RULES:

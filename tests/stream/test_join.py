@@ -1,0 +1,227 @@
+"""Each rule of the label join, and its counter."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ocostream import ParameterFreeClassifier
+from ocostream.errors import InputError
+from ocostream.stream import Columns, Job, Labels, Task, run_arrow
+from tests.stream.rig import HOUR, batch_of, counts, event, feed, joining, label, reasons
+
+
+def after(messages, **settings):
+    task = Task(joining(**settings))
+    feed(task, messages)
+    return task
+
+
+def time_passes(until):
+    """Labels for nobody, which move the clock and leave no event behind."""
+    return [label("clock", until - 1), label("clock", until)]
+
+
+def test_an_event_is_predicted_at_once_and_learnt_when_its_label_comes():
+    task = Task(joining())
+    first = feed(task, [event("a", 0)])
+    assert (len(first.predictions), first.examples, task.status().pending) == (1, 0, 1)
+    second = feed(task, [label("a", 90)])
+    assert (len(second.predictions), second.examples, task.status().pending) == (0, 1, 0)
+    assert second.label_delays.tolist() == [90.0]
+    assert task.status().join.mean_delay == 90.0
+    assert counts(task) == {"matched": 1}
+
+
+def test_the_served_prediction_is_scored_though_the_model_has_moved_on():
+    task = Task(joining())
+    events = feed(task, [event(n, n) for n in range(50)])
+    feed(task, [label(n, 100 + n) for n in range(50)])
+    assert set(events.predictions["probability"].to_pylist()) == {0.5}
+    assert task.estimator().predict_proba_one({"x": 1.0})[True] > 0.7
+    assert task.status().reading.running.loss == pytest.approx(math.log(2))
+
+
+def test_prompt_labels_give_the_plain_loop():
+    random = np.random.default_rng(0)
+    x = random.normal(size=300)
+    y = x + random.normal(size=300) > 0
+    pairs = [(event(n, n, x=x[n]), label(n, n, bool(y[n]))) for n in range(300)]
+    outcome = feed(Task(joining()), [message for pair in pairs for message in pair])
+    expected = ParameterFreeClassifier().predict_learn_many(pa.table({"x": x}), y)
+    assert outcome.predictions["probability"].to_pylist() == pytest.approx(expected, abs=1e-12)
+
+
+def test_an_event_that_brings_its_target_does_not_wait():
+    task = after([event("a", 0, y=True)])
+    assert (task.status().examples, task.status().pending) == (1, 0)
+
+
+@pytest.mark.parametrize(("on_timeout", "mean_label"), [("drop", None), (False, 0), ("yes", 1)])
+def test_a_timeout_drops_the_event_or_assumes_a_label(on_timeout, mean_label):
+    task = after([event("a", 0), *time_passes(HOUR)], on_timeout=on_timeout)
+    assert task.status().pending == 1
+    feed(task, time_passes(HOUR + 1))
+    running = task.status().reading.running
+    assert (counts(task)["timed_out"], task.status().pending) == (1, 0)
+    assert (running and running.mean_label) == mean_label
+
+
+def test_an_unknown_timeout_label_is_refused():
+    with pytest.raises(InputError, match="`on_timeout`"):
+        Task(joining(on_timeout="dorp"))
+
+
+def test_a_duplicate_id_is_predicted_and_only_the_first_is_learnt():
+    task = Task(joining())
+    outcome = feed(task, [event("a", 0), event("a", 1, other=2.0), label("a", 2)])
+    assert (len(outcome.predictions), outcome.examples) == (2, 1)
+    assert counts(task) == {"matched": 1, "duplicate_id": 1}
+    assert "other" not in task.estimator().weights
+
+
+def test_an_id_is_free_again_after_its_wait():
+    later = 2 * HOUR
+    task = after([event("a", 0), label("a", 1), event("b", later), event("a", later)])
+    feed(task, [label("a", later)])
+    assert counts(task) == {"matched": 2}
+
+
+def test_the_first_label_wins():
+    task = after([event("a", 0), label("a", 1, True), label("a", 2, False)])
+    assert counts(task) == {"matched": 1, "duplicate_label": 1}
+    assert task.status().reading.running.mean_label == 1
+
+
+def test_an_early_label_is_kept_and_never_seen_by_its_own_prediction():
+    task = Task(joining())
+    outcome = feed(task, [label("a", 5), event("a", 0)])
+    assert outcome.predictions["probability"].to_pylist() == [0.5]
+    assert (outcome.examples, counts(task)) == (1, {"matched": 1, "early_label": 1})
+
+
+def test_an_early_label_whose_event_never_comes_is_given_up():
+    task = after([label("a", 0), event("b", 1), event("c", HOUR), event("d", HOUR + 1)])
+    assert counts(task) == {"unmatched_label": 1}
+
+
+def test_a_late_label_is_not_learnt():
+    task = after([event("a", 0), event("b", HOUR), label("a", HOUR + 1)])
+    assert (task.status().examples, counts(task)) == (0, {"timed_out": 1, "late_label": 1})
+
+
+def test_an_event_from_the_past_still_gets_a_whole_wait():
+    task = after([event("a", 5 * HOUR), event("b", 5 * HOUR), event("c", 0), label("c", 60)])
+    assert counts(task) == {"matched": 1, "late_event": 1}
+
+
+def test_at_the_cap_the_oldest_event_ends_its_wait():
+    task = after([event(n, n) for n in range(5)], max_pending=3, on_timeout=False)
+    assert (task.status().pending, task.status().examples) == (3, 2)
+    feed(task, [label(1, 9), label(2, 9)])
+    assert counts(task) == {"evicted": 2, "late_label": 1, "matched": 1}
+
+
+def test_one_timestamp_from_the_far_future_expires_nothing():
+    events = [event(0, 0), event(1, 1), event(2, 10**10), event(3, 3)]
+    task = after([*events, *(label(n, 9) for n in range(4))])
+    assert counts(task) == {"matched": 4}
+
+
+def test_a_real_gap_is_believed_at_the_second_message():
+    task = after([event(0, 0), event(1, 1), event(2, 9 * HOUR)])
+    assert counts(task) == {}
+    feed(task, [event(3, 9 * HOUR)])
+    assert (counts(task), task.status().pending) == ({"timed_out": 2}, 2)
+
+
+def test_the_clock_comes_back_from_a_future_that_it_believed():
+    task = after([event("a", 10**10), event("b", 10**10)])
+    feed(task, [event(str(n), 10 * n) for n in range(2000)])
+    assert task.status().pending == HOUR // 10 + 1
+
+
+def test_the_first_timestamp_expires_nothing():
+    task = after([event("a", None), event("b", 10**9), event("c", 10**9), label("a", 10**9)])
+    assert counts(task) == {"matched": 1}
+
+
+def test_ids_match_whatever_their_type_but_only_under_one_key():
+    task = Task(joining(key="shop"))
+    feed(task, [event(7, 0, shop=1), event(7, 0, shop=2)])
+    feed(task, [label("7", 1, shop="1"), label("007", 1, shop="2")])
+    assert counts(task) == {"matched": 1}
+    assert [task.estimator(shop).n_examples for shop in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        "2023-11-14T22:14:20Z",
+        "2023-11-14 23:14:20+01:00",
+        "2023/11/14 22:14:20",
+        1_700_000_060,
+        1_700_000_060_000,
+        "1700000060",
+        pa.scalar(1_700_000_060 * 10**9, pa.timestamp("ns", "Asia/Tokyo")),
+    ],
+)
+def test_times_in_any_form_agree(seen):
+    task = after([event("a", 1_700_000_000)])
+    assert feed(task, [label("a", seen)]).label_delays.tolist() == [60.0]
+
+
+def test_without_times_wait_counts_events():
+    task = Task(Job(columns=Columns("y", id="id"), labels=Labels(wait=3)))
+    feed(task, [event(n, None) for n in range(10)] + [label(5, None), label(6, None)])
+    assert counts(task) == {"timed_out": 6, "late_label": 1, "matched": 1}
+
+
+def test_a_brokers_timestamps_stand_in_for_a_time_column():
+    task = Task(Job(columns=Columns("y", id="id"), labels=Labels(wait="1s")))
+    rows = batch_of([{"id": n} for n in range(4)])
+    task.process(rows, stamps=np.array([0, 600, 1200, 1800]))
+    assert counts(task) == {"timed_out": 2}
+    with pytest.raises(InputError, match="events have no time"):
+        task.process(rows)
+
+
+def test_bad_messages_are_rejected_and_leave_the_event_waiting():
+    task = after([event("a", "0")])
+    bad = [label("a", "soon", "yes"), label("a", "1", "maybe"), label("a", "1", None)]
+    assert reasons(feed(task, [*bad, event(None, "2")])) == [
+        (0, "seen", "bad_time"),
+        (1, "y", "bad_label"),
+        (2, "y", "bad_label"),
+        (3, "id", "missing_id"),
+    ]
+    assert (task.status().pending, counts(task)) == (1, {})
+
+
+def test_the_previous_label_baseline_knows_only_what_had_arrived():
+    task = Task(joining(kind="regression"))
+    feed(task, [event(0, 0), label(0, 0, 10.0)])
+    before = task.status().reading.running.baselines["previous"]
+    feed(task, [event(1, 1), event(2, 2), label(1, 3, 13.0), label(2, 4, 13.0)])
+    total = 3 * task.status().reading.running.baselines["previous"]
+    assert total - before == pytest.approx(9 + 9)
+
+
+@pytest.mark.parametrize("hold_back", [True, False])
+def test_fast_positives_skew_the_model_unless_held_back(hold_back):
+    random = np.random.default_rng(0)
+    t, y = np.arange(12_000), random.random(12_000) < 0.025
+    rows = {"id": t, "t": t, "x": random.normal(size=len(t)), "y": y}
+    rows["seen"] = t + np.where(y, 5, 2000)
+    outcomes = []
+    job = joining(wait=2000, hold_back=hold_back)
+    status = run_arrow(pa.table(rows), job, on_outcome=outcomes.append).status()
+    served = np.concatenate([outcome.predictions["probability"] for outcome in outcomes])
+    assert status.join.counts["matched"] == len(t)
+    if hold_back:
+        assert served[:2000].max() == 0.5  # nothing is learnt yet
+        assert served[2100:].max() < 0.25
+        assert served[4000:].mean() == pytest.approx(0.025, abs=0.01)
+    else:
+        assert served[:2000].mean() > 0.8
