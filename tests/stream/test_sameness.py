@@ -96,7 +96,7 @@ def test_a_commit_writes_what_changed_among_many_pending_events():
     feed(task, [event(n, 0, x=float(n)) for n in range(30_000)])
     whole = store.commit(task)
     assert store.commit(task) == 0
-    feed(task, [label(12_345, 1), event("new", 1)])
+    feed(task, [label(12_345, 1), event(30_000, 1)])
     assert store.commit(task) < whole / 30
 
 
