@@ -55,3 +55,9 @@ def test_nesting_is_read_up_to_the_limit_and_no_further(file):
     contents = read(file(line(MAX_NESTING) + line(MAX_NESTING + 1) + line(10**6), "data.jsonl"))
     assert contents.lines == [1]
     assert all("nests deeper" in reject.detail for reject in contents.rejects)
+
+
+def test_long_cells_make_small_batches(tmp_path):
+    table = pa.table({"y": [1] * 200, "text": [f"{k:>500000}" for k in range(200)]})
+    with Reader(FileSettings(str(save(table, tmp_path / "long.parquet"))), Columns("y")) as reader:
+        assert max(batch.rows.nbytes for batch in reader) < table.nbytes / 2

@@ -22,6 +22,7 @@ from ocostream_connectors.files.layout import Block, Layout
 from ocostream_connectors.files.limits import BATCH_CELLS
 
 _MOST_ROWS = 2**16
+_MOST_BYTES = 2**25
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _USABLE = (
     *(pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean),
@@ -59,9 +60,9 @@ class Columnar:
         else:
             file = batches = pa.ipc.open_stream(source.bytes)
         wanted = self._choose(file.schema, {})
-        size = _batch_rows(len(wanted))
         for batch in batches:
             batch.validate(full=True)
+            size = _batch_rows(len(wanted), batch.nbytes, batch.num_rows)
             for start in range(0, batch.num_rows, size):
                 yield self._block(batch.slice(start, size), wanted, {})
 
@@ -77,8 +78,9 @@ class Columnar:
             partition = {name: text for name, text in partition.items() if name not in schema.names}
             wanted = self._choose(schema, partition)
             stored = [written for written in wanted if written not in partition]
-            size = _batch_rows(len(wanted))
             for group in range(file.num_row_groups):  # a reader of all groups keeps what it read
+                held = file.metadata.row_group(group)
+                size = _batch_rows(len(wanted), held.total_byte_size, held.num_rows)
                 for batch in file.iter_batches(size, [group], stored, use_threads=False):
                     batch.validate(full=True)
                     block = self._block(batch, wanted, partition)
@@ -115,8 +117,9 @@ class Columnar:
         return Block(columns, np.arange(first, self._rows + 1))
 
 
-def _batch_rows(width: int) -> int:
-    return min(BATCH_CELLS // max(width, 1), _MOST_ROWS)
+def _batch_rows(width: int, size: int, rows: int) -> int:
+    """Return how many rows to take at a time, of `rows` that fill `size` bytes."""
+    return max(1, min(BATCH_CELLS // width, _MOST_ROWS, _MOST_BYTES * rows // max(size, 1)))
 
 
 def _is_usable(kind: pa.DataType) -> bool:

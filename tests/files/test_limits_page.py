@@ -1,0 +1,32 @@
+import pkgutil
+from pathlib import Path
+
+import pytest
+
+PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
+CONSTANTS = {
+    "A line of a file": "ocostream_connectors.files.limits:MAX_LINE",
+    "Columns in a file": "ocostream_connectors.files.limits:MAX_COLUMNS",
+    "Nesting in a line": "ocostream_connectors.files.limits:MAX_NESTING",
+    "A config file": "ocostream_connectors.cli.toml:MAX_LENGTH",
+    "A Kafka message": "ocostream_connectors.kafka.formats.base:MAX_MESSAGE_BYTES",
+    "An Arrow message": "ocostream_connectors.kafka.formats.unpacking:MAX_UNPACKED_BYTES",
+    "Rows in an Arrow": "ocostream_connectors.kafka.formats.unpacking:MAX_ROWS",
+    "Columns in a message": "ocostream_connectors.kafka.formats.base:MAX_COLUMNS",
+    "Nesting in a JSON": "ocostream_connectors.kafka.formats.base:MAX_DEPTH",
+    "An id or key": "ocostream_connectors.kafka.formats.base:MAX_ID_BYTES",
+    "Features in a model": "ocostream.estimators.linear:MAX_FEATURES",
+    "Experts in": "ocostream.estimators.expert_model:MAX_EXPERTS",
+    "Keys in": "ocostream.stream.job:MAX_KEYS",
+    "Events waiting": "ocostream.stream.job:MAX_PENDING",
+    "`window`": "ocostream.meter.monitor:LONGEST_WINDOW",
+    "A label or a weight": "ocostream.stream.targets:LARGEST_NUMBER",
+    "Features or experts named": "ocostream_connectors.prometheus.metrics:MAX_NAMES",
+    "Rounds in": "ocostream.games:MOST_ROUNDS",
+}
+
+
+@pytest.mark.parametrize(("what", "constant"), CONSTANTS.items())
+def test_the_page_states_the_limit_in_force(what, constant):
+    [row] = [line for line in PAGE.read_text().splitlines() if line.startswith(f"| {what}")]
+    assert row.split("|")[2].split()[0] == f"{pkgutil.resolve_name(constant):,}"
