@@ -13,6 +13,7 @@ from ocostream.core.jit import inlined, kernel
 from ocostream.core.losses import Objective
 from ocostream.core.table import ABSENT, KeyTable, table_of
 from ocostream.features.raw import RawRows
+from ocostream.meter.block import BLOCK
 from ocostream.meter.losses import LARGEST
 from ocostream.meter.moments import Moments
 
@@ -20,7 +21,7 @@ FEW = 256  # while there are no more features than this, each gets a column
 MOST = 320  # after that, only common ones do, and no more than this
 
 _WILDEST = 1e150  # differences of raw values stay finite
-_COMMON_CATEGORY = 6  # rows of a block
+_COMMON_CATEGORY = 6  # rows in a whole block of the usual length
 _TRIM = 100.0  # in typical distances from the median: the most a value counts for in a scale
 
 
@@ -85,7 +86,8 @@ class Columns(NamedTuple):
             numbers = keys & 1 == 0
             # Many rare numbers are words, whereas a few are a table's columns with gaps.
             least = 1 if not self.crowded and numbers.sum() <= FEW // 4 else strays.n_rows() / 2
-            common = np.flatnonzero(counts >= np.where(numbers, least, _COMMON_CATEGORY))
+            often = _COMMON_CATEGORY * max(strays.n_rows() / BLOCK, 1.0)
+            common = np.flatnonzero(counts >= np.where(numbers, least, often))
             ranked = common[np.lexsort((-counts[common], ~numbers[common]))]
             keys = keys[ranked[: MOST - len(self.keys)]]
         centres, gains = np.zeros(len(keys)), np.ones(len(keys))

@@ -5,6 +5,7 @@ import math
 import tracemalloc
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -74,6 +75,13 @@ def test_a_long_stream_resumes_exactly():
     half = observe(Monitor(Objective("logistic")), X[:67_000], y[:67_000], served[:67_000])
     resumed = Monitor.from_state(checkpoint.decode(stored(half)))
     assert stored(observe(resumed, X[67_000:], y[67_000:], served[67_000:])) == stored(whole)
+
+
+def test_rare_categories_do_not_swell_the_state_of_a_long_stream():
+    random = np.random.default_rng(0)
+    X = pa.table({"user": random.integers(1000, size=100_000).astype(str)})
+    y = random.normal(size=100_000)
+    assert len(stored(observe(Monitor(Objective("squared")), X, y, y))) < 300_000
 
 
 def test_a_reading_keeps_its_moment_and_the_monitor_keeps_no_buffer_of_the_caller():
