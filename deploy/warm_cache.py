@@ -14,16 +14,19 @@ def warm(model: Model, key: str | None, labels: Labels | None) -> Status:
         {
             "id": counts,
             "group": ["odd" if count % 2 else "even" for count in counts],
+            "user": [f"user-{count}" for count in counts],
             "x": [count % 7 / 7 for count in counts],
             "y": [count % 3 // 2 for count in counts],
         }
     )
-    ignore = ("group",) if model.kind == "experts" and not key else ()
-    columns = Columns(target="y", id="id", key=key, ignore=ignore)
+    ignore = {"group", "user"} - {key} if model.kind == "experts" else ()
+    columns = Columns(target="y", id="id", key=key, ignore=tuple(ignore))
     task = Task(Job(columns=columns, model=model, labels=labels))
     task.process(rows)
     status = Task.restore(task.job, task.parts()).status()
-    print(model.kind, status.reading.regret.kind, status.reading.window_regret)
+    reading, weights = status.reading, task.estimator("odd" if key else None).weights
+    # Reading these compiles the code behind them.
+    print(model.kind, len(weights), reading.regret.estimate, reading.window_regret)
     return status
 
 

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocostream.stream import Columns, Job, Labels, Model, Reject
-from ocostream_connectors.report import History, cards, charts, render_html
+from ocostream_connectors.report import History, charts, render_html
 from ocostream_connectors.report.history import MAX_MOMENTS
+from ocostream_connectors.report.weights import top_weights
 from ocostream_connectors.report.wording import printable
 from tests.prometheus.streams import CLICKS, FORECASTS, HOSTILE, batch, clicks, forecasts, play
 
@@ -35,6 +36,11 @@ class Page(HTMLParser):
         (FORECASTS, forecasts(300), {"Residuals", "Expert weights", "good"}),
         (Job(model=Model("regression"), columns=Columns("y")), forecasts(300), {"Residuals"}),
         (CLICKS, clicks(1), set()),
+        (
+            Job(model=Model("experts"), columns=Columns("y", key="site")),
+            forecasts(300) | {"site": ["a", "b"] * 150},
+            {"Expert weights for a, the first of 2 models"},
+        ),
     ],
 )
 def test_the_page_is_whole_and_fetches_nothing(job, columns, titles):
@@ -77,7 +83,7 @@ def test_users_text_stays_text():
 def test_rare_categories_do_not_crowd_out_a_number():
     weights = {f"user={index}": 5.0 + index for index in range(21)} | {"age": 0.01}
     reading = play(CLICKS, [batch(clicks(2000))]).status().reading
-    rows = cards.top_weights(weights, reading, "").table.rows
+    rows = top_weights(weights, reading, "").table.rows
     effects = {name: float(effect) for name, _, effect in rows}
     assert effects == pytest.approx({"user=0": -10, "user=20": 10, "age": 0.1}, rel=0.1)
 

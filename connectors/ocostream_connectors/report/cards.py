@@ -1,23 +1,15 @@
-"""What each card of the report shows."""
+"""The report's cards on how the run went."""
 
 from __future__ import annotations
 
-import heapq
 import itertools
 import statistics
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocostream.meter.reading import CONSTANT
 from ocostream_connectors.report.charts import Bar, Plot, Series, bars, plot
-from ocostream_connectors.report.wording import (
-    baseline_name,
-    comparator_name,
-    figure,
-    loss_name,
-    printable,
-)
+from ocostream_connectors.report.wording import baseline_name, figure, loss_name, printable
 
 if TYPE_CHECKING:
     from ocostream.meter import Reading
@@ -25,9 +17,8 @@ if TYPE_CHECKING:
     from ocostream_connectors.report.history import Moment
 
 TINTS = 8
-TOP_WEIGHTS = 10
 WIDE_RANGE = 15
-_TIME = "examples learnt"
+TIME = "examples learnt"
 
 
 class Table(NamedTuple):
@@ -68,15 +59,15 @@ def loss_curves(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
     usual = statistics.median([loss for _, loss in series[0].points] or [0.0])
     log = 0 < WIDE_RANGE * usual < highest
     note = f"Mean {loss_name(summary['loss'])} of each stretch{', on a log scale' if log else ''}."
-    return Card("Loss over time", f"{note} Lower is better.", plot(series, _TIME, log=log))
+    return Card("Loss over time", f"{note} Lower is better.", plot(series, TIME, log=log))
 
 
 def regret_curve(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
     points = [(moment.examples, moment.regret) for moment in moments]
     return Card(
         "Regret",
-        f"Total loss beyond {comparator_name(summary['regret']['comparator'])}.",
-        plot([Series("regret", points, "model")], _TIME),
+        f"Total loss beyond the {summary['regret']['comparator']} in hindsight.",
+        plot([Series("regret", points, "model")], TIME),
     )
 
 
@@ -104,60 +95,10 @@ def calibration(reading: Reading, *, of_classes: bool) -> Card:
     residuals = [(prediction, label - prediction) for prediction, label in bins]
     series = [
         Series("model", residuals, "model"),
-        Series("no bias", [(prediction, 0.0) for prediction, _ in bins], "guide"),
+        Series("zero", [(prediction, 0.0) for prediction, _ in bins], "guide"),
     ]
     note = "Mean of label minus prediction, among rows with like predictions."
     return Card("Residuals", note, plot(series, "mean prediction"))
-
-
-def expert_curves(moments: Sequence[Moment]) -> Card:
-    shares: dict[str, float] = {}
-    for moment in moments:
-        for name, weight in moment.expert_weights.items():
-            shares[name] = shares.get(name, 0.0) + weight
-    weighed = [moment for moment in moments if moment.expert_weights]
-    series = [
-        Series(
-            printable(name),
-            [(moment.examples, moment.expert_weights.get(name, 0.0)) for moment in weighed],
-            f"tint{rank}",
-        )
-        for rank, name in enumerate(heapq.nlargest(TINTS, shares, key=shares.__getitem__))
-    ]
-    note = "Each expert's share of the forecast" + (
-        f": the top {TINTS}." if len(shares) > TINTS else "."
-    )
-    return Card("Expert weights", note, plot(series, _TIME))
-
-
-def _effects(weights: Mapping[str, float], deviations: Mapping[str, float]) -> dict[str, float]:
-    """Put weights on one scale. Only two categories a column, or rare ones would fill the list."""
-    effects, columns = {}, defaultdict(list)
-    for name, weight in weights.items():
-        if name in deviations or "=" not in name:
-            effects[name] = weight * deviations.get(name, 1.0)
-        else:
-            columns[name.partition("=")[0]].append((weight, name))
-    for categories in columns.values():
-        # What a column's categories have in common is really part of the intercept.
-        common = statistics.median(weight for weight, _ in categories) if categories[1:] else 0.0
-        effects |= {name: weight - common for weight, name in (min(categories), max(categories))}
-    return effects
-
-
-def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> Card:
-    effects = _effects(weights, {feature.name: feature.deviation for feature in reading.features})
-    names = heapq.nlargest(TOP_WEIGHTS, effects, key=lambda name: abs(effects[name]))
-    shown = [effects[name] for name in names]
-    table = Table(
-        ("feature", "weight", "effect"),
-        [(printable(name), figure(weights[name]), figure(effects[name])) for name in names],
-        (1, 2),
-        bars(shown, ["model" if effect > 0 else "tint0" for effect in shown]),
-    )
-    note = "Effect: of one standard deviation of a number, or of a column's most extreme "
-    note += "categories against its median one."
-    return Card(f"Top weights{whose}", note, table=table)
 
 
 def rejects(summary: Mapping[str, Any], first: Mapping[str, Reject]) -> Card:

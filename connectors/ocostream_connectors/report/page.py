@@ -9,6 +9,7 @@ from ocostream_connectors.report import cards, charts
 from ocostream_connectors.report.history import History, Moment
 from ocostream_connectors.report.summary import summarize
 from ocostream_connectors.report.verdict import judge
+from ocostream_connectors.report.weights import expert_curves, expert_shares, top_weights
 from ocostream_connectors.report.wording import counted, figure, loss_name, percent, printable
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def _cards(
         yield cards.loss_curves(summary, moments)
         yield cards.regret_curve(summary, moments)
         yield cards.calibration(status.reading, of_classes=task.job.has_classes)
-        yield cards.expert_curves(moments) if status.expert_weights else _weights(task, status)
+        yield expert_curves(moments) if status.expert_weights else _weights(task, status)
         yield cards.baselines(summary)
     if summary["labels"]:
         yield cards.late_labels(summary["labels"])
@@ -83,4 +84,6 @@ def _weights(task: Task, status: Status) -> cards.Card:
     if key is not None:
         whose = f" for {printable(str(key))}, the first of {counted(status.models, 'model')}"
     weights = {str(name): weight for name, weight in task.estimator(key).weights.items()}
-    return cards.top_weights(weights, status.reading, whose)
+    if task.job.model.kind == "experts":
+        return expert_shares(weights, whose)
+    return top_weights(weights, status.reading, whose)

@@ -12,7 +12,6 @@ from rich.text import Text
 from ocostream_connectors.report.verdict import judge
 from ocostream_connectors.report.wording import (
     baseline_name,
-    comparator_name,
     counted,
     figure,
     loss_name,
@@ -76,7 +75,7 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "mean", "prediction {}, label {}".format(*means)
         regret = summary["regret"]
         total = f"{figure(regret['estimate'])} in total ({regret['kind']})"
-        yield "regret", f"{total} against {comparator_name(regret['comparator'])}"
+        yield "regret", f"{total} against the {regret['comparator']} in hindsight"
     if weights := summary["expert_weights"]:
         heaviest = sorted(weights, key=weights.get, reverse=True)[:_EXPERTS_SHOWN]
         yield "experts", ", ".join(f"{printable(it)} {percent(weights[it])}" for it in heaviest)

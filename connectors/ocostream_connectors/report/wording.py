@@ -25,16 +25,6 @@ def baseline_name(baseline: str) -> str:
     return _BASELINES.get(baseline) or printable(baseline)
 
 
-def comparator_name(comparator: str) -> str:
-    """Name the regret's comparator.
-
-    >>> comparator_name("best linear model, with a penalty")
-    'the best linear model in hindsight, with a penalty'
-    """
-    model, comma, proviso = comparator.partition(",")
-    return f"the {model} in hindsight{comma}{proviso}"
-
-
 def percent(share: float | None) -> str:
     """Never rounded up to the whole.
 
