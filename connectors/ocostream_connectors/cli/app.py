@@ -69,7 +69,9 @@ def demo(
     rate: Annotated[
         float, option("Events a second; 0 is flat out. Default: 5000.", "N", min=0)
     ] = 5000,
-    export: Annotated[Path | None, option("Only write the stream, as CSV.", "FILE")] = None,
+    export: Annotated[
+        Path | None, option("Only write it: .csv, .jsonl or .parquet.", "FILE")
+    ] = None,
 ) -> None:
     """Run the whole service on a bundled real stream."""
     from ocostream_connectors.cli import demo

@@ -17,6 +17,7 @@ from ocostream.meter.reading import CONSTANT
 from ocostream.stream import Assigned, Batch, Columns, Job, Listener, Outcome, Source, Status, Task
 from ocostream_connectors import files, report
 from ocostream_connectors.cli import progress, signals, terminal
+from ocostream_connectors.files.outputs import replacing
 from ocostream_connectors.prometheus import Exporter
 
 JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"))
@@ -46,7 +47,9 @@ def readings() -> pa.Table:
 def export(path: Path) -> None:
     files.check_outputs([], [path])
     table = readings()
-    pyarrow.csv.write_csv(table, path)
+    with replacing(path) as writer:
+        for rows in table.to_batches():
+            writer.write(rows)
     print(f"Wrote {table.num_rows:,} rows to {path}. The target is `anomaly`.")
 
 

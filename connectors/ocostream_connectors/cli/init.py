@@ -11,8 +11,9 @@ import jinja2
 import msgspec
 
 from ocostream_connectors import files
-from ocostream_connectors.cli import jobs, terminal
+from ocostream_connectors.cli import jobs
 from ocostream_connectors.cli.config import DEFAULT_LISTEN, Config
+from ocostream_connectors.report.wording import printable
 
 
 def draft(config: Config) -> str:
@@ -29,7 +30,7 @@ def draft(config: Config) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(toml=_toml, comment=terminal.printable)
+    environment.filters.update(toml=_toml, comment=printable)
     return environment.get_template("init.toml.jinja").render(
         name=_name_for(path),
         kind=kind,

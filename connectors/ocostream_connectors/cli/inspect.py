@@ -15,6 +15,7 @@ from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import terminal
 from ocostream_connectors.cli.spelling import suggestion
 from ocostream_connectors.files.service import CHECKPOINT
+from ocostream_connectors.report.wording import printable
 
 _Facts = dict[str, Any]
 
@@ -84,7 +85,7 @@ def _show(facts: _Facts, top: int) -> None:
     if "keys" in facts:
         keys = facts["keys"]
         listed = terminal.abridged(keys, max(top, 1))
-        out.print(terminal.printable(f"{len(keys):,} models; --key shows one of: {listed}"))
+        out.print(printable(f"{len(keys):,} models; --key shows one of: {listed}"))
         return
     title = f"{facts['estimator']}, {facts['examples']:,} examples learnt"
     if "key" in facts:
@@ -106,7 +107,7 @@ def _show_weights(facts: _Facts, top: int) -> None:
         table.add_column("effect of one deviation", justify="right")
     for name in numbers + others:
         effect = [f"{effects[name]:+.3g}"] if name in effects else []
-        table.add_row(terminal.printable(name), f"{weights[name]:+.4g}", *effect)
+        table.add_row(printable(name), f"{weights[name]:+.4g}", *effect)
     if "intercept" in facts:
         table.add_row("(intercept)", f"{facts['intercept']:+.4g}")
     terminal.out.print(table)

@@ -11,16 +11,13 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from ocostream_connectors.report.wording import printable
+
 # Without markup, a column called [red] stays text.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 COMPILING = "Compiling what this run needs. It can take a minute, and is cached for later runs."
-
-
-def printable(text: str) -> str:
-    """Escape line breaks and control codes, so that users' text cannot drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def abridged(names: Sequence[str], most: int = 12) -> str:
