@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -116,8 +117,8 @@ class Monitor:
             lapse=worst,
             calibration=tally.calibration(),
             features=health.report(columns, name_of),
-            deferred_total=Deferred(lambda: hindsight.regret(objective, pending)),
-            deferred_window=Deferred(lambda: Hindsight.start(objective).regret(objective, window)),
+            deferred_total=Deferred(partial(hindsight.regret, objective, pending)),
+            deferred_window=Deferred(partial(Hindsight.start(objective).regret, objective, window)),
         )
 
     def state(self) -> State:

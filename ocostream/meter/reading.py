@@ -65,10 +65,14 @@ class Deferred:
     """A regret that is solved for on first use, on any thread, from values that never change."""
 
     def __init__(self, solve: Callable[[], Regret]) -> None:
-        self.get = functools.cache(solve)
+        self._solve = solve
+
+    @functools.cached_property
+    def value(self) -> Regret:
+        return self._solve()
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Deferred) and self.get() == other.get()
+        return isinstance(other, Deferred) and self.value == other.value
 
 
 @dataclass(frozen=True)
@@ -96,9 +100,9 @@ class Reading:
     @property
     def regret(self) -> Regret:
         """The regret since the start."""
-        return self.deferred_total.get()
+        return self.deferred_total.value
 
     @property
     def window_regret(self) -> float:
         """The regret a row over the window, against the best fixed model for those rows alone."""
-        return self.deferred_window.get().estimate / (self.window_weight or 1.0)
+        return self.deferred_window.value.estimate / (self.window_weight or 1.0)

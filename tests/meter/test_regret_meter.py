@@ -51,7 +51,7 @@ def test_a_pickled_meter_carries_on():
     X, y, p = table("logistic", 3000)
     meter = pickle.loads(pickle.dumps(metered(X[:1500], y[:1500], p[:1500])))
     meter.update_many(X[1500:], y[1500:], p[1500:])
-    assert meter.reading() == metered(X, y, p).reading()
+    assert pickle.loads(pickle.dumps(meter.reading())) == metered(X, y, p).reading()
 
 
 @pytest.mark.parametrize(
