@@ -14,12 +14,13 @@ def warm(model: Model, key: str | None, labels: Labels | None) -> Status:
         {
             "id": counts,
             "group": ["odd" if count % 2 else "even" for count in counts],
+            "shop": [f"shop-{count % 97}" for count in counts],
             "user": [f"user-{count}" for count in counts],
             "x": [count % 7 / 7 for count in counts],
             "y": [count % 3 // 2 for count in counts],
         }
     )
-    ignore = {"group", "user"} - {key} if model.kind == "experts" else ()
+    ignore = {"group", "shop", "user"} - {key} if model.kind == "experts" else ()
     columns = Columns(target="y", id="id", key=key, ignore=tuple(ignore))
     task = Task(Job(columns=columns, model=model, labels=labels))
     task.process(rows)
