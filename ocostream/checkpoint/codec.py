@@ -59,6 +59,8 @@ def check_header(start: bytes, size: int) -> None:
             f"the checkpoint has format version {version}, newer than the {FORMAT_VERSION} "
             "that this release reads; upgrade ocostream"
         )
+    if version < 1:
+        raise CheckpointError("the checkpoint is damaged: it has no format version")
     expected = _HEADER.size + body_size + _CHECKSUM.size
     if size != expected:
         fault = "truncated" if size < expected else "damaged"

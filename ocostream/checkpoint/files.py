@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import secrets
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ def write(path: str | os.PathLike[str], state: State) -> None:
     draft = target.with_name(f".{target.name}.{secrets.token_hex(8)}.partial")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -48,6 +48,9 @@ def read(path: str | os.PathLike[str], job: Job | None = None) -> Estimator | Ta
 
                 return from_state(state["estimator"])
 
+            if state["kind"] != "task":
+                raise CheckpointError(f"it holds a {state['kind']!r}, which this release lacks")
+
             from ocostream.stream.task import Task
 
             task = Task.restore(job, state["parts"])

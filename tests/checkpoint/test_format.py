@@ -1,0 +1,92 @@
+"""The format as documented, and saving and loading estimators."""
+
+import pickle
+import struct
+import zlib
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+import ocostream
+from ocostream import checkpoint
+from ocostream.errors import CheckpointError
+from ocostream.stream import Task
+from tests.checkpoint.golden.generate import ESTIMATORS, FOLDER
+
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text()
+ARRAYS = arrays(st.sampled_from(["?", "i1", "u2", "i8", "f4", "f8"]), array_shapes(min_side=0))
+VALUES = st.recursive(
+    SCALARS | ARRAYS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=5
+)
+
+
+def framed(body, version=1):
+    start = b"\x89OCO\r\n\x1a\n" + struct.pack("<IQ", version, len(body)) + body
+    return start + struct.pack("<I", zlib.crc32(start))
+
+
+def test_the_bytes_are_as_documented():
+    array = b"f8\x02" + struct.pack("<2Q2d", 1, 2, 0.5, -3.0)
+    body = msgspec.msgpack.encode({"w": msgspec.msgpack.Ext(1, array)})
+    assert checkpoint.encode({"w": np.array([[0.5, -3.0]], ">f8")}) == framed(body)
+    assert checkpoint.decode(framed(body))["w"].tolist() == [[0.5, -3.0]]
+
+
+@given(VALUES)
+def test_any_state_comes_back(value):
+    np.testing.assert_equal(checkpoint.decode(checkpoint.encode({"v": value})), {"v": value})
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_a_resumed_estimator_equals_an_unbroken_one(name, tmp_path):
+    build, row, target = ESTIMATORS[name]
+    X, y = [row(n) for n in range(400)], [target(n) for n in range(400)]
+    unbroken = build()
+    unbroken.learn_many(X[:200], y[:200])
+    ocostream.save(unbroken, tmp_path / "model")
+    resumed = ocostream.load(tmp_path / "model")
+    served = [m.predict_learn_many(X[200:], y[200:]).tolist() for m in (unbroken, resumed)]
+    assert served[0] == served[1]
+    assert (repr(resumed), resumed.weights) == (repr(unbroken), unbroken.weights)
+
+
+def test_load_takes_a_model_from_a_task_and_says_what_else_a_file_is():
+    assert ocostream.load(FOLDER / "task.ckpt", key="a").n_examples > 0
+    with pytest.raises(CheckpointError, match="lone estimator"):
+        Task.load(FOLDER / "logistic.ckpt")
+    with pytest.raises(CheckpointError, match="name no key"):
+        ocostream.load(FOLDER / "logistic.ckpt", key="a")
+    with pytest.raises(TypeError, match="not a dict"):
+        ocostream.save({}, "unwritten")
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "truncated"),
+        (pickle.dumps({"kind": "estimator"}), "not an ocostream checkpoint"),
+        (framed(b"\x80", version=2), "version 2, newer.*upgrade"),
+        (framed(b"\x80", version=0), "damaged"),
+        (framed(b"\x80")[:-1], "truncated"),
+        (framed(b"\x80") + b"\n", "damaged"),
+        (framed(b"\x80"), "'kind' is missing"),
+        (checkpoint.encode({"kind": "forest"}), "holds a 'forest'"),
+        (framed(b"\x90"), "malformed"),
+        (framed(b"\x81\xa1a" + b"\x91" * 100_000), "malformed"),
+        (framed(b"\x81\xa1a\xdd\xff\xff\xff\xff"), "malformed"),
+        (framed(b"\x81\xa1a\xc7\x0b\x01O8\x01" + bytes(8)), "unknown type"),
+        (framed(b"\x81\xa1a\xc7\x0b\x01f8\x01" + b"\x7f" * 8), "malformed"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_refused_and_left_alone(data, message, tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(data)
+    with pytest.raises(CheckpointError, match=message) as refusal:
+        ocostream.load(path)
+    assert str(path) in str(refusal.value)
+    assert path.read_bytes() == data
