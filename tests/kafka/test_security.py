@@ -39,7 +39,7 @@ def test_the_service_runs_over_sasl_and_tls(rig_for, broker, client, mechanism, 
     ],
 )
 def test_a_wrong_password_or_an_unknown_certificate_is_named(rig_for, broker, changes, cause):
-    rig = rig_for(PLAIN, timeout=2.0, **secured(broker, **changes))
+    rig = rig_for(PLAIN, timeout=3.0, **secured(broker, **changes))
     with pytest.raises(InputError, match=cause) as raised:
         rig.serve()
     assert rig.settings.security.password not in str(raised.value)

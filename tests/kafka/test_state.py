@@ -64,13 +64,19 @@ def test_a_compacted_state_topic_restores(rig_for, broker, client):
             rig.produce([batch])
             wait_for(lambda done=done: rig.committed() == 100 * done)
 
+    # Compaction keeps a producer's last marker, emptied, once all that it wrote is gone.
+    with closing(open_writer(rig.settings, f"{rig.job.name}-earlier", 0)) as earlier:
+        earlier.begin()
+        earlier.send(Partition(rig.topics.state, 0), [None], [b"filler"])
+        earlier.commit({Partition(rig.topics.events, 0): 0})
+
     def compacted():
         # Only closed segments are cleaned, and a marker is emptied on a later pass than its data.
         rig.send([None], rig.topics.state, keys=[b"filler"])
         time.sleep(0.3)
         return has_empty_marker(broker, rig.topics.state)
 
-    wait_for(compacted)
+    wait_for(compacted, seconds=45)
     assert sum(message.key() == b"manifest" for message in rig.read(rig.topics.state)) < 7
     rig.produce(batches[-1:])
     rig.serve()

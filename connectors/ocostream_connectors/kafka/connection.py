@@ -67,9 +67,9 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
         async def noting_failure(node: Any, connection: Any, *args: Any, **kwargs: Any) -> None:
             await attempt(node, connection, *args, **kwargs)
             failure = connection.init_future.exception
-            # The last attempt is cut short by the deadline, and says less than the others.
-            if failure and not isinstance(failure, errors.KafkaTimeoutError):
-                self.failure = self.failure or failure
+            # A broker that refuses a login also hangs up, and sometimes only that is seen.
+            if self.failure is None or isinstance(failure, _REFUSALS):
+                self.failure = failure
 
         self._manager._connect = noting_failure
 
