@@ -23,7 +23,7 @@ from ocostream_connectors.files.layout import Block, Layout
 from ocostream_connectors.files.limits import BATCH_CELLS, MAX_LINE
 from ocostream_connectors.files.settings import FileSettings, advise
 
-_CHARACTERS_A_COLUMN = 2**17
+_CHARACTERS_A_COLUMN = 2**16
 _LARGEST_BLOCK = 8 * BATCH_CELLS
 _TOTALS = re.compile(r'"?(grand total|totals?|sum):?"?$', re.IGNORECASE)
 _QUOTED = r'"(?:[^"]++|"")*+'
@@ -91,12 +91,8 @@ class Delimited:
 
     def _parse(self, data: bytes) -> dict[str, pa.Array]:
         """Return the columns, with those known to be numbers converted unless a cell is odd."""
-        kinds, quantities = self._types.kinds, self._layout.quantities
-        numbers = {
-            j: pa.float64()
-            for j, name in self._names.items()
-            if kinds.get(name) is Kind.NUMBER and name not in quantities
-        }
+        kinds = self._types.kinds
+        numbers = {j: pa.float64() for j, n in self._names.items() if kinds.get(n) is Kind.NUMBER}
         if numbers:
             with contextlib.suppress(pa.ArrowInvalid):
                 return self._parse_as(data, numbers)
@@ -110,7 +106,7 @@ class Delimited:
                 block_size=len(data) + 1,
                 column_names=list(map(str, range(self._width))),
             ),
-            csv.ParseOptions(delimiter=self._delimiter),
+            csv.ParseOptions(self._delimiter, quote_char=b'"' in data and '"'),
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types={**dict.fromkeys(self._names, pa.string()), **types},
