@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ocostream.core.losses import Objective
+from ocostream.meter.blas import one_thread
 from ocostream.meter.block import Block
 from ocostream.meter.columns import Columns, Design
 from ocostream.meter.experts import BestExperts
@@ -22,12 +23,14 @@ class Hindsight(NamedTuple):
     def start(cls, objective: Objective) -> Hindsight:
         return cls(BestExperts() if objective.experts else BestLinear())
 
+    @one_thread()
     def after(self, objective: Objective, block: Block) -> tuple[Hindsight, Design]:
         columns, design = self.columns.place(objective, block.rows)
         comparator = self.comparator.after(objective, block, columns, design)
         paid = self.paid + float(block.weights @ block.losses)
         return Hindsight(comparator, columns, self.rows + block.size, paid), design
 
+    @one_thread()
     def regret(self, objective: Objective, further: Block) -> Regret:
         """Return the regret over the rows so far and these further ones."""
         for block in further.pieces(self.rows):

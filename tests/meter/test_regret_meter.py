@@ -10,9 +10,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from river import linear_model
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ocostream import ExpertAggregator, HingeClassifier, RegretMeter
 from ocostream.errors import InputError
+from ocostream.meter.blas import one_thread
 from tests.meter.streams import metered, table
 
 
@@ -92,6 +94,19 @@ def test_a_bad_row_is_refused_at_once_and_loses_no_other(row):
 def test_bad_settings_are_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         RegretMeter(**settings)
+
+
+def test_blas_has_one_thread_until_the_last_meter_is_done():
+    def threads():
+        return min(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    with threadpool_limits(2):
+        first, second = one_thread(), one_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert threads() == 1
+        second.__exit__(None, None, None)
+        assert threads() == 2
 
 
 def test_showing_a_reading_needs_no_compiler():

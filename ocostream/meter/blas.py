@@ -1,0 +1,36 @@
+"""Keep BLAS to one thread while the meter works.
+
+Its matrices are too small to share out: extra threads spin, and made it seven times as costly on
+a busy machine. They would also round sums differently from one machine to the next.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+
+from threadpoolctl import ThreadpoolController
+
+_controller = functools.cache(ThreadpoolController)
+_lock = threading.Lock()
+_limit = contextlib.ExitStack()
+_users = 0
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """The limit is the whole process's, so the first thread in sets it and the last lifts it."""
+    global _users
+    with _lock:
+        if not _users:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limit.close()
