@@ -31,6 +31,7 @@ def oblivious(rng, size, rounds):
     yield "one coordinate", np.tile(np.eye(size)[-1], (rounds, 1))
     yield "zigzag", np.where(t == 0, 0.5, (-1.0) ** t) * aligned(way, 2.0)
     yield "turning", np.where(t < rounds // 4, 1.0, -1.0) * way + 0.1 * rng.normal(size=size)
+    yield "ambush", np.where(t % 20 == 19, -1.0, 1.0) * np.sign(way)
 
 
 def against(move, total, way):

@@ -51,6 +51,7 @@ MUTANTS = [
         "account.wealth",
         "test_kt test_coordinatewise test_the_sum_of",
     ),
+    ("learners/kt.py", "account.next_round += 1.0", "account.next_round += 0.9", "test_kt"),
     ("learners/kt.py", "account.next_round += 1.0", "account.next_round += 0.5", "test_kt"),
     ("learners/kt.py", " - feedback.slope * self.dot(x)", "", "test_vector_kt"),
     ("learners/ons.py", "account.squares += slope * slope", "pass", "test_ons"),
