@@ -69,7 +69,9 @@ def _reweigh(weights: Floats, losses: Floats, eta: float) -> float:
         least = min(least, loss)
     for k in range(len(losses)):
         weights[k] = math.exp(-eta * (losses[k] - least))
-        mass += weights[k]
+    # A loop that both stored and summed would round one way or another as the arrays lie in memory.
+    for weight in weights:
+        mass += weight
     for k in range(len(losses)):
         weights[k] /= mass
     return least - math.log(mass / len(losses)) / eta

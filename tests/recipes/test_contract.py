@@ -13,6 +13,7 @@ from ocostream.core.rows import Row, dense_row
 from ocostream.core.state import carry_over, restore, snapshot
 from ocostream.errors import CheckpointError
 from ocostream.recipes import Game, Recipe, play
+from ocostream.recipes.game import _points
 from ocostream.recipes.stored import from_state, to_state
 from tests.recipes.table import RECIPES, SIZE, TABLE, gradients_for
 
@@ -72,6 +73,26 @@ def test_a_pickled_game_resumes_exactly(recipe):
             game = pickle.loads(pickle.dumps(game))
         assert (game.ask() == expected).all()
         game.tell(g[t])
+
+
+@pytest.mark.parametrize("recipe", [r for r in RECIPES if not holds_code(r)], ids=repr)
+def test_rounding_does_not_depend_on_where_its_arrays_lie(recipe):
+    def points(gap):
+        memory, used = np.zeros(1 << 18, np.uint8), 0
+
+        def moved(nest):
+            nonlocal used
+            if isinstance(nest, tuple):
+                return getattr(nest, "_make", tuple)(map(moved, nest))
+            if not isinstance(nest, np.ndarray):
+                return nest
+            array = np.ndarray(nest.shape, nest.dtype, memory, offset=used)
+            array[...], used = nest, used + nest.nbytes + gap
+            return array
+
+        return _points(moved(recipe.start(SIZE)), gradients_for(recipe))
+
+    assert (points(gap=0) == points(gap=4096)).all()
 
 
 @every_recipe
