@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -66,10 +65,12 @@ class Deferred:
 
     def __init__(self, solve: Callable[[], Regret]) -> None:
         self._solve = solve
+        self._value: Regret | None = None
 
-    @functools.cached_property
+    @property  # Python 3.11's `cached_property` would make every reading wait on one lock
     def value(self) -> Regret:
-        return self._solve()
+        self._value = self._value or self._solve()
+        return self._value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Deferred) and self.value == other.value

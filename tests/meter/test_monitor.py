@@ -1,6 +1,7 @@
 """Scores, baselines and state."""
 
 import dataclasses
+import gc
 import math
 import tracemalloc
 
@@ -199,7 +200,8 @@ def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
     tracemalloc.start()
     for _ in range(10):
         monitor.observe(rows, y, w, served, served)
+        gc.collect()  # also empties the interpreter's free lists, which would look like growth
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert max(held) < held[0] + 150_000
+    assert max(held) < held[0] + 50_000
     assert len(stored(monitor)) < 600_000
