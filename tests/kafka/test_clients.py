@@ -49,7 +49,7 @@ def test_the_reader_skips_aborted_messages_and_moves_past_markers(rig):
         values.extend(value for messages in polled for value in messages.values)
         return polled and polled[-1].position
 
-    with closing(open_reader(rig.settings, {rig.partition: 0})) as reader:
+    with closing(open_reader(rig.settings, rig.job.name, {rig.partition: 0})) as reader:
         wait_for(lambda: position() == 4)
     assert values == [b"kept"]
 
@@ -62,7 +62,7 @@ def test_a_held_partition_resumes_where_it_was(rig):
         offsets.extend(offset for messages in reader.poll(0.05, 10) for offset in messages.offsets)
         return len(offsets)
 
-    with closing(open_reader(rig.settings, {rig.partition: 0})) as reader:
+    with closing(open_reader(rig.settings, rig.job.name, {rig.partition: 0})) as reader:
         before = wait_for(read)
         reader.hold([rig.partition])
         assert read() == before
@@ -78,7 +78,7 @@ def test_an_oversized_send_is_never_swallowed(rig):
 
 def test_an_offset_out_of_range_raises_and_does_not_skip(rig):
     with (
-        closing(open_reader(rig.settings, {rig.partition: 5})) as reader,
+        closing(open_reader(rig.settings, rig.job.name, {rig.partition: 5})) as reader,
         pytest.raises(BrokerError),
     ):
         wait_for(lambda: reader.poll(0.05, 10), seconds=20)

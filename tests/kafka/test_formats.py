@@ -76,7 +76,16 @@ def test_json_as_python_and_editors_write_it_is_read():
     assert (second, third) == ({"id": 2}, {"id": str(2**70)})
 
 
+def test_iso_text_in_a_feature_is_seconds_as_in_a_file():
+    row = {"id": "1970-01-02", "day": "1970-01-02", "at": "1970-01-01T01:00:00.5+01:00"}
+    as_json, as_arrow = json.dumps(row).encode(), stream(pa.Table.from_pylist([row]))
+    for format, value in ((JsonFormat(PLAIN), as_json), (ArrowFormat(PLAIN), as_arrow)):
+        rows = rows_of(decode(format, [value]) + decode(format, [value]))
+        assert rows == [{"id": "1970-01-02", "day": 86_400, "at": 0.5}] * 2
+
+
 CELLS = st.none() | st.booleans() | st.integers() | st.floats(-1e9, 1e9) | st.text(max_size=3)
+CELLS |= st.sampled_from(["2024-03-01", "2024-03-01T09:30:00+01:00", "2024-03-01\n", "2024-13-45"])
 NAMES = st.sampled_from(["id", "y", "user", "a", 'b"', "c\n", "é", ""])
 
 
@@ -127,6 +136,7 @@ BAD_ARROW = {
     ),
     "dictionary": (lambda: stream({"a": shared_text(100_000)}), "too_large"),
     "views": (lambda: stream({"a": shared_view(10_000)}), "too_large"),
+    "nested": (lambda: stream({"id": [1], "a": [[1, 2]]}), "wrong_type"),
     "null rows": (lambda: stream({"a": pa.nulls(10**8)}), "too_large"),
     "long id": (lambda: stream({"id": ["x" * 2000]}), "too_large"),
 }
@@ -134,7 +144,7 @@ BAD_ARROW = {
 
 @pytest.mark.parametrize(("make", "reason"), BAD_ARROW.values(), ids=BAD_ARROW)
 def test_bad_arrow_is_rejected_alone(make, reason):
-    good = stream({"id": [7], "page": pa.array(["x"]).dictionary_encode()}, "zstd")
+    good = stream({"id": [7], "page": pa.array(["x"]).dictionary_encode(), "user": [[1]]}, "zstd")
     pieces = decode(ArrowFormat(PLAIN), [good, make(), good])
     assert reasons_of(pieces) == {1: reason}
     assert rows_of(pieces) == [{"id": 7, "page": "x"}] * 2

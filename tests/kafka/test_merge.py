@@ -29,7 +29,7 @@ class Shard:
         self.inboxes = {p: Inbox(topology, p, start) for p, start in positions.items()}
         self.merge = Merge("0", list(self.inboxes.values()), wait)
         for inbox in self.inboxes.values():
-            inbox.end = 0
+            inbox.ends.append(0)
 
     def add(self, partition, values):
         start, count = self.inboxes[partition].fetched, len(values)
@@ -70,7 +70,7 @@ def test_live_events_wait_only_for_labels_that_are_known_to_be_there():
     shard, now = Shard(), int(time.time())
     shard.events(now)
     assert shard.order() == [now]
-    shard.inboxes[LABELS].end = 1
+    shard.inboxes[LABELS].ends.append(1)
     shard.events(now)
     assert shard.order(draining=True) == []
 

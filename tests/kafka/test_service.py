@@ -162,3 +162,20 @@ def test_hold_back_keeps_fast_positives_from_skewing_the_model(rig_for):
     served = np.array([prediction["probability"] for prediction in rig.predictions()])
     assert served[:2000].max() <= 0.5
     assert 0.015 < served[3000:].mean() < 0.04
+
+
+def test_arrow_types_mean_the_same_after_travelling_as_json(rig_for):
+    table = clicks(50)
+    times = table["sent"].cast(pa.timestamp("s", "UTC"))
+    typed = {
+        "time": times,
+        "day": times.cast(pa.date32()),
+        "price": table["a"].cast(pa.decimal128(9, 2), safe=False),
+        "single": table["b"].cast(pa.float32()),
+        "section": table["page"].dictionary_encode(),
+        "flag": pa.array([True, None] * 25),
+    }
+    rig = rig_for(PLAIN)
+    rig.produce(batches := messages(PLAIN, pa.table({"id": table["id"], "y": table["y"], **typed})))
+    rig.serve()
+    rig.assert_equals_backtest(batches)

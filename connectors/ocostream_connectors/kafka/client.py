@@ -82,11 +82,11 @@ class Writer(Protocol):
         """Let go at once of whatever was not flushed."""
 
 
-def open_reader(settings: KafkaSettings, offsets: Mapping[Partition, int]) -> Reader:
+def open_reader(settings: KafkaSettings, group: str, offsets: Mapping[Partition, int]) -> Reader:
     if _uses_confluent(settings):
         from ocostream_connectors.kafka.confluent_client import ConfluentReader
 
-        return ConfluentReader(settings, offsets)
+        return ConfluentReader(settings, group, offsets)
     from ocostream_connectors.kafka.python_client import PythonReader
 
     return PythonReader(settings, offsets)

@@ -63,11 +63,13 @@ def _translated() -> Iterator[None]:
 
 
 class ConfluentReader:
-    def __init__(self, settings: KafkaSettings, offsets: Mapping[Partition, int]) -> None:
+    def __init__(
+        self, settings: KafkaSettings, group: str, offsets: Mapping[Partition, int]
+    ) -> None:
         self._held: set[Partition] = set()
         self._only = next(iter(offsets)) if len(offsets) == 1 else None
         options = {
-            "group.id": "ocostream",  # the client demands one, and never joins it
+            "group.id": group,  # never joined, but the client demands one that it may describe
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,

@@ -37,8 +37,8 @@ class Inbox:
         self.position = start
         """Everything before this was handed over."""
         self.fetched = start.offset
-        self.end: int | None = None
-        """Where the partition ended when last asked."""
+        self.ends: deque[int] = deque(maxlen=2)
+        """Where the partition ended at the last two looks."""
         self.reached = np.iinfo(np.int64).min
         """The rank of the last row decoded."""
         self._job = topology.job
@@ -52,7 +52,16 @@ class Inbox:
 
     @property
     def is_behind(self) -> bool:
-        return self.end is None or self.fetched < self.end
+        return not self.ends or self.fetched < self.ends[-1]
+
+    @property
+    def lag(self) -> int:
+        return max(0, self.ends[-1] - self.position.offset) if self.ends else 0
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether what was there at the look before last is still not done."""
+        return bool(self.ends) and self.position.offset < self.ends[0]
 
     @property
     def is_full(self) -> bool:
@@ -107,7 +116,7 @@ def rank_at(seconds: float) -> int:
 
 
 def _times(job: Job, piece: Piece, is_label: Mask) -> NDArray[np.int64]:
-    written = piece.stamps.clip(0, 2**47) * 1000
+    written: NDArray[np.int64] = piece.stamps.clip(0, 2**47) * 1000
     event_time, label_time = job.columns.time, job.labels.time if job.labels else job.columns.time
     if not (event_time and label_time):
         return written

@@ -97,7 +97,7 @@ def _share_types(batches: Sequence[pa.RecordBatch]) -> bool:
     if len(batches) < 2:
         return True
     try:
-        schema = pa.unify_schemas([batch.schema for batch in batches])
+        pa.unify_schemas([batch.schema for batch in batches])
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return False
-    return not any(map(pa.types.is_nested, schema.types))
+    return True

@@ -13,6 +13,7 @@ from kafka.partitioner.default import murmur2
 from numpy.typing import NDArray
 
 from ocostream.errors import InputError
+from ocostream.features.arrow import encode_columns
 from ocostream.stream import Batch, Job, cells
 from ocostream.stream.roles import Sheet
 from ocostream_connectors.kafka.client import Partition, Writer, open_writer
@@ -86,8 +87,9 @@ class _Sender:
         self._row_a_message = settings.format == "json"
 
     def send(self, rows: pa.RecordBatch, is_label: NDArray[np.bool_]) -> None:
-        # A dictionary would be repeated whole in every message.
-        rows = pa.record_batch(list(map(cells.plain, rows.columns)), rows.schema.names)
+        rows = pa.record_batch(
+            [self._portable(name, rows) for name in rows.schema.names], rows.schema.names
+        )
         if self._topics.labels == self._topics.events:
             self._send_to(self._topics.events, rows)
         else:
@@ -95,6 +97,17 @@ class _Sender:
             self._send_to(self._topics.events, rows.filter(~is_label))
             self._send_to(self._topics.labels, rows.select(wanted).filter(is_label))
         self._writer.flush()
+
+    def _portable(self, name: str, rows: pa.RecordBatch) -> pa.Array:
+        """Return a column that means in a message what it means here."""
+        column = cells.plain(rows[name])  # or each message would repeat the whole dictionary
+        if self._row_a_message and pa.types.is_temporal(column.type):
+            if name in self._job.columns.categorical:
+                return cells.as_text(column)
+            if name not in self._job.non_features:
+                seconds = encode_columns({name: column}, len(column)).rows.values
+                return pa.array(seconds, from_pandas=True)
+        return column
 
     def _send_to(self, topic: str, rows: pa.RecordBatch) -> None:
         if self._job.columns.key is None:

@@ -94,7 +94,7 @@ class Worker:
 
     def commit_interval(self, name: str) -> float:
         shard, least = self._shards[int(name)], self._topology.settings.commit_interval
-        if shard.lag == 0:
+        if not any(inbox.has_backlog for inbox in shard.inboxes):
             return least
         return max(least, min(_WORK_PER_COMMIT * shard.sink.commit_seconds, _LONGEST_INTERVAL))
 
@@ -145,7 +145,7 @@ class Worker:
             offsets = {partition: inbox.fetched for partition, inbox in self._inboxes.items()}
             self._survey()
             refuse_lost_offsets(self._cluster, offsets)
-            self._reader = open_reader(self._topology.settings, offsets)
+            self._reader = open_reader(self._topology.settings, self._topology.job.name, offsets)
         if time.monotonic() >= self._next_survey:
             self._survey()
         self._report_ready(True)
@@ -166,10 +166,10 @@ class Worker:
         """Look at the input topics: have they changed, and where do they end?"""
         self._topology.refuse_changes_since(self._cluster)
         for partition, end in self._cluster.ends(self._inboxes).items():
-            self._inboxes[partition].end = end
+            self._inboxes[partition].ends.append(end)
         if self._on_lag:
             for number, shard in self._shards.items():
-                self._on_lag(str(number), shard.lag)
+                self._on_lag(str(number), sum(inbox.lag for inbox in shard.inboxes))
         if all(shard.sink.commits for shard in self._shards.values()):
             self._pause = _FIRST_PAUSE
         self._next_survey = time.monotonic() + _SURVEY_SECONDS

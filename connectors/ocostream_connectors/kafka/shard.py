@@ -26,11 +26,6 @@ class Shard(NamedTuple):
     merge: Merge
     is_new: bool
 
-    @property
-    def lag(self) -> int:
-        """Offsets still to process, as of the last look at the partitions' ends."""
-        return sum(max(0, (inbox.end or 0) - inbox.position.offset) for inbox in self.inboxes)
-
 
 def take_over(cluster: Cluster, topology: Topology, number: int, warm_start: Any) -> Shard:
     started, job, settings = time.monotonic(), topology.job, topology.settings
@@ -74,7 +69,7 @@ def read_stored(cluster: Cluster, topology: Topology, number: int, fenced: bool)
     partition = topology.state(number)
     start = cluster.starts([partition])[partition]
     end = cluster.ends([partition], committed=not fenced)[partition]
-    return Stored.read(topology.settings, partition, start, end)
+    return Stored.read(topology, partition, start, end)
 
 
 def refuse_foreign(topology: Topology, manifest: Manifest) -> None:

@@ -20,7 +20,7 @@ from ocostream import checkpoint
 from ocostream.errors import CheckpointError
 from ocostream_connectors.kafka.client import BrokerError, Partition, Writer, open_reader
 from ocostream_connectors.kafka.cluster import Topic
-from ocostream_connectors.kafka.settings import KafkaSettings
+from ocostream_connectors.kafka.topology import Topology
 
 if TYPE_CHECKING:
     from ocostream.core.state import State
@@ -53,12 +53,13 @@ class Stored:
         self.records = records
 
     @classmethod
-    def read(cls, settings: KafkaSettings, partition: Partition, start: int, end: int) -> Stored:
+    def read(cls, topology: Topology, partition: Partition, start: int, end: int) -> Stored:
         """Read up to the offset `end`. Markers take up offsets, so no record need be just below."""
+        settings = topology.settings
         records: dict[bytes, bytes] = {}
         if start >= end:
             return cls(partition, records)
-        with closing(open_reader(settings, {partition: start})) as reader:
+        with closing(open_reader(settings, topology.job.name, {partition: start})) as reader:
             position, heard = start, time.monotonic()
             while position < end:
                 for messages in reader.poll(0.05, 1000):

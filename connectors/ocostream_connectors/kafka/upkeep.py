@@ -32,15 +32,13 @@ class Checked(NamedTuple):
 def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
     """Raise whatever would stop the service from starting. This writes nothing."""
     with Cluster(settings) as cluster:
-        notes = [f"connected to {', '.join(settings.addresses)}"]
         inputs = settings.topics(job.name).inputs
         if missing := sorted(set(inputs) - cluster.describe(inputs).keys()):
             advice = "does not exist yet; `ocostream produce` creates it"
-            return Checked(notes + [f"topic {name!r} {advice}" for name in missing], [])
+            return Checked([f"topic {name!r} {advice}" for name in missing], [])
         topology = Topology.discover(cluster, job, settings)
         topology.refuse_too_few_state_partitions()
-        notes.append(f"workers that can be busy at once: {topology.shards}")
-        notes += [f"topic {name!r} will be created" for name in topology.missing_outputs]
+        notes = [f"topic {name!r} will be created" for name in topology.missing_outputs]
         for number in range(topology.stored_shards):
             stored, manifest = _read_live(cluster, topology, number)
             if manifest:
@@ -147,7 +145,8 @@ def _sample(cluster: Cluster, topology: Topology, count: int) -> list[Batch]:
     inbox = Inbox(topology, partition, Position(starts[partition]))
     merge, sample = Merge("0", [inbox], wait=0), list[Batch]()
     deadline = time.monotonic() + topology.settings.timeout
-    with closing(open_reader(topology.settings, {partition: inbox.fetched})) as reader:
+    reader = open_reader(topology.settings, topology.job.name, {partition: inbox.fetched})
+    with closing(reader):
         while count > 0 and inbox.fetched < ends[partition] and time.monotonic() < deadline:
             for messages in reader.poll(0.05, count):
                 inbox.add(messages)

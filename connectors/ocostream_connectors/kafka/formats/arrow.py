@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from ocostream.stream import Job, cells
 from ocostream_connectors.kafka.client import SEND_BYTES, Messages
-from ocostream_connectors.kafka.formats import base, unpacking
+from ocostream_connectors.kafka.formats import base, times, unpacking
 from ocostream_connectors.kafka.formats.base import Piece, Unreadable, UnreadableError
 
 _PIECE_BYTES = 16 << 20
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -27,8 +28,12 @@ class _Read(NamedTuple):
 class ArrowFormat:
     def __init__(self, job: Job) -> None:
         self._echoed = {name for name in (job.columns.id, job.columns.key) if name}
+        self._ignored = set(job.columns.ignore)
+        self._verbatim = {*job.non_features, *job.columns.categorical}
         self._schema = pa.schema([])
-        self._encoded: list[int] = []
+        self._encoded: list[str] = []
+        self._unusable: list[str] = []
+        self._text_features: list[str] = []
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
         run: list[_Read] = []
@@ -59,10 +64,11 @@ class ArrowFormat:
             table = pa.ipc.open_stream(value, options=_ONE_THREAD).read_all()
             self._check_schema(table.schema)
             unpacking.check_cells(table.num_rows, table.num_columns)
+            table = self._usable_columns(table)
             table.validate(full=True)
             batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
             if self._encoded:
-                unpacking.check_expanded(b.column(j) for b in batches for j in self._encoded)
+                unpacking.check_expanded(b[name] for b in batches for name in self._encoded)
                 batches = list(map(_expanded, batches))
             rows = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         except (pa.ArrowException, OSError, ValueError) as error:
@@ -70,18 +76,35 @@ class ArrowFormat:
         for name in self._echoed.intersection(rows.schema.names):
             if cells.is_text(rows[name]):
                 base.check_id_length(name, pc.max(pc.binary_length(rows[name])).as_py() or 0)
+        for name in self._text_features:
+            text = rows[name]
+            if times.count_times(text) == len(text) - text.null_count > 0:
+                rows = rows.set_column(
+                    rows.schema.get_field_index(name), name, times.as_seconds(text)
+                )
         return rows
 
     def _check_schema(self, schema: pa.Schema) -> None:
         base.check_width(len(schema))
-        if len(schema) == 0:
-            raise UnreadableError("empty", "the message has no columns")
         if schema == self._schema:
             return
         if len(set(schema.names)) < len(schema):
             raise UnreadableError("malformed", "two columns have the same name")
         self._schema = schema
-        self._encoded = [j for j, kind in enumerate(schema.types) if unpacking.is_encoded(kind)]
+        usable = {field.name: field.type for field in schema if _is_usable(field.type)}
+        self._unusable = [name for name in schema.names if name not in usable]
+        self._encoded = [name for name, kind in usable.items() if _is_encoded(kind)]
+        texts = (name for name, kind in usable.items() if _values(kind) in _TEXT)
+        self._text_features = [name for name in texts if name not in self._verbatim]
+
+    def _usable_columns(self, table: pa.Table) -> pa.Table:
+        for name in self._unusable:
+            if name not in self._ignored and table[name].null_count < table.num_rows:
+                detail = f"a {table[name].type} is not a number or text; list it under `ignore`"
+                raise UnreadableError("wrong_type", detail, name)
+        if len(self._unusable) == table.num_columns:
+            raise UnreadableError("empty", "the message holds no value")
+        return table.drop_columns(self._unusable) if self._unusable else table
 
 
 def serialize(rows: pa.RecordBatch) -> bytes:
@@ -91,8 +114,23 @@ def serialize(rows: pa.RecordBatch) -> bytes:
     return bytes(sink.getvalue())
 
 
+def _values(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _is_usable(kind: pa.DataType) -> bool:
+    values = _values(kind)
+    is_number = pa.types.is_primitive(values) or pa.types.is_decimal(values)
+    return values in (*_TEXT, pa.null()) or (is_number and not pa.types.is_interval(values))
+
+
+def _is_encoded(kind: pa.DataType) -> bool:
+    """Whether rows of this type may share their values."""
+    return bool(pa.types.is_dictionary(kind) or pa.types.is_string_view(kind))
+
+
 def _expanded(rows: pa.RecordBatch) -> pa.RecordBatch:
-    columns = [cells.plain(c) if unpacking.is_encoded(c.type) else c for c in rows.columns]
+    columns = list(map(cells.plain, rows.columns))
     return pa.RecordBatch.from_arrays(columns, rows.schema.names)
 
 

@@ -8,10 +8,10 @@ hundred down the careful path, which gives the same rows and learns the new layo
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from itertools import chain
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -20,22 +20,12 @@ import pyarrow.compute as pc
 
 from ocostream.errors import InputError
 from ocostream.stream import Job
+from ocostream.stream.buffers import is_present
 from ocostream_connectors.kafka.client import Messages
-from ocostream_connectors.kafka.formats import base
+from ocostream_connectors.kafka.formats import base, layouts, times
 from ocostream_connectors.kafka.formats.base import Piece, Unreadable, UnreadableError
+from ocostream_connectors.kafka.formats.layouts import Layout
 
-Layout = dict[str, type]
-
-_INT64 = range(-(2**63), 2**63)
-_NOTHING = type(None)
-_ARROW_TYPES = {
-    float: pa.float64(),
-    int: pa.int64(),
-    bool: pa.bool_(),
-    str: pa.string(),
-    _NOTHING: pa.null(),
-}
-_FIELD_TYPES: dict[type, Any] = {int: Annotated[int, msgspec.Meta(ge=_INT64[0], le=_INT64[-1])]}
 _MAX_TYPED_COLUMNS = 1000
 _STEP = 512  # messages whose Python values stay in the processor's cache
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
@@ -49,6 +39,7 @@ class JsonFormat:
         self._keeps_integers = {*self._echoed, *columns.categorical}
         roles = {*job.label_columns, columns.time, columns.weight, *job.baselines}
         self._ignored = set(columns.ignore) - roles
+        self._verbatim = {*job.non_features, *columns.categorical}
         self._layout: Layout = {}
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
@@ -68,7 +59,7 @@ class JsonFormat:
             yield _piece(messages.between(start, count), rows, [])
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
-        record = _record_type(tuple((name, Any) for name in rows.schema.names))
+        record = layouts.record_type(tuple((name, Any) for name in rows.schema.names))
         try:
             columns = [column.to_pylist() for column in map(_in_microseconds, rows.columns)]
             return list(map(_ENCODER.encode, map(record, *columns)))
@@ -82,15 +73,22 @@ class JsonFormat:
         try:
             if max(map(len, values)) > base.MAX_MESSAGE_BYTES:
                 return None
-            records = map(_decoder(tuple(layout.items())).decode, values)
+            records = map(layouts.decoder(tuple(layout.items())).decode, values)
             cells = list(chain.from_iterable(map(msgspec.structs.astuple, records)))
         except (TypeError, ValueError):
             return None
-        rows = _batch(layout, [cells[j :: len(layout)] for j in range(len(layout))], self._ignored)
-        texts = (rows[name] for name in self._echoed if layout.get(name) is str)
-        if any((pc.max(pc.binary_length(t)).as_py() or 0) > base.MAX_ID_BYTES for t in texts):
+        columns = layouts.arrays(layout, [cells[j :: len(layout)] for j in range(len(layout))])
+        texts = (name for name, kind in layout.items() if kind in (str, datetime))
+        if not all(self._is_as_expected(name, columns[name]) for name in texts):
             return None
-        return None if _has_blank_row(rows) else rows
+        blank = _has_blank_row(columns.values(), len(values))
+        return None if blank else layouts.batch(layout, columns)
+
+    def _is_as_expected(self, name: str, text: pa.Array) -> bool:
+        if name in self._echoed:
+            return (pc.max(pc.binary_length(text)).as_py() or 0) <= base.MAX_ID_BYTES
+        expected = len(text) - text.null_count if self._layout[name] is datetime else 0
+        return name in self._verbatim or times.count_times(text) == expected
 
     def _decode_carefully(self, messages: Messages) -> Iterator[Piece]:
         layout: Layout = {}
@@ -103,7 +101,7 @@ class JsonFormat:
             chosen: list[Any] = [[field[i] for i in kept] for field in fields]
             columns = [[fields.get(name) for fields in objects] for name in layout]
             run = Messages(messages.partition, chosen[0], chosen[1], chosen[2], chosen[3], end)
-            return _piece(run, _batch(layout, columns, self._ignored), unreadable)
+            return _piece(run, layouts.batch(layout, layouts.arrays(layout, columns)), unreadable)
 
         for i, (offset, value) in enumerate(zip(messages.offsets, messages.values, strict=True)):
             try:
@@ -111,14 +109,14 @@ class JsonFormat:
             except UnreadableError as error:
                 unreadable.append(Unreadable(messages.partition, offset, value, error.reject))
                 continue
-            widened = _widened(layout, kinds)
+            widened = layouts.widened(layout, kinds)
             if widened is None or len(widened) * len(objects) > base.PIECE_CELLS:
                 yield piece(offset)
                 widened, objects, kept, unreadable = kinds, [], [], []
             layout = widened
             objects.append(fields)
             kept.append(i)
-        known = _widened(self._layout, layout)
+        known = layouts.widened(self._layout, layout)
         self._layout = known if known and len(known) <= _MAX_TYPED_COLUMNS else layout
         yield piece(messages.position)
 
@@ -135,7 +133,7 @@ class JsonFormat:
                     detail = "a value is nested; flatten it, or list the column under `ignore`"
                     raise UnreadableError("wrong_type", detail, name)
             elif kind is int and name in self._keeps_integers:
-                fields[name] = cell if cell in _INT64 else str(cell)
+                fields[name] = cell if cell in layouts.INT64 else str(cell)
             elif kind is int:
                 fields[name] = float(cell) if cell.bit_length() < 1024 else float("inf")
         for name in self._echoed:
@@ -144,7 +142,13 @@ class JsonFormat:
         ignored = self._ignored
         if all(cell is None or name in ignored for name, cell in fields.items()):
             raise UnreadableError("empty", "the message holds no value")
-        return fields, {n: object if n in ignored else type(c) for n, c in fields.items()}
+        return fields, {name: self._kind(name, cell) for name, cell in fields.items()}
+
+    def _kind(self, name: str, cell: object) -> type:
+        if name in self._ignored:
+            return object
+        is_time = isinstance(cell, str) and name not in self._verbatim and times.is_time(cell)
+        return datetime if is_time else type(cell)
 
 
 def _parse(value: bytes) -> dict[str, Any]:
@@ -175,56 +179,12 @@ def _is_deeper(value: Any, levels: int) -> bool:
     return levels == 0 or any(_is_deeper(child, levels - 1) for child in children)
 
 
-def _widened(layout: Layout, kinds: Layout) -> Layout | None:
-    """Return a layout that holds both, or None if some column would have two types."""
-    if kinds.items() <= layout.items():
-        return layout
-    added = {}
-    for name, kind in kinds.items():
-        if (known := layout.get(name)) is None or (known is _NOTHING and kind is not _NOTHING):
-            added[name] = kind
-        elif kind not in (known, _NOTHING):
-            return None
-    return layout | added
-
-
-@lru_cache(maxsize=32)
-def _record_type(columns: tuple[tuple[str, Any], ...]) -> Any:
-    return msgspec.defstruct(
-        "Record",
-        [(f"f{j}", kind, None) for j, (_, kind) in enumerate(columns)],
-        rename={f"f{j}": name for j, (name, _) in enumerate(columns)},
-        forbid_unknown_fields=True,
-        omit_defaults=True,
-        gc=False,
-    )
-
-
-@lru_cache(maxsize=32)
-def _decoder(columns: tuple[tuple[str, type], ...]) -> Any:
-    def optional(kind: type) -> Any:
-        if kind is object:
-            return float | str | bool | None
-        return None if kind is _NOTHING else _FIELD_TYPES.get(kind, kind) | None
-
-    return msgspec.json.Decoder(_record_type(tuple((n, optional(k)) for n, k in columns)))
-
-
-def _batch(layout: Layout, columns: Sequence[Sequence[Any]], ignored: set[str]) -> pa.RecordBatch:
-    arrays = {
-        name: pa.array(cells, _ARROW_TYPES[kind])
-        for (name, kind), cells in zip(layout.items(), columns, strict=True)
-        if name not in ignored
-    }
-    return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
-
-
-def _has_blank_row(rows: pa.RecordBatch) -> bool:
-    if any(column.null_count == 0 for column in rows.columns):
+def _has_blank_row(columns: Collection[pa.Array], count: int) -> bool:
+    if any(column.null_count == 0 for column in columns):
         return False
-    blank = np.ones(rows.num_rows, bool)
-    for column in rows.columns:
-        blank &= column.is_null().to_numpy(zero_copy_only=False)
+    blank = np.ones(count, bool)
+    for column in columns:
+        blank &= ~is_present(column)
     return bool(blank.any())
 
 

@@ -42,11 +42,6 @@ def check_cells(rows: int, columns: int) -> None:
     _check(8 * rows * columns)
 
 
-def is_encoded(kind: pa.DataType) -> bool:
-    """Whether rows of this type may share their values."""
-    return bool(pa.types.is_dictionary(kind) or pa.types.is_string_view(kind))
-
-
 def check_expanded(columns: Iterable[pa.Array]) -> None:
     """Refuse columns that pass the limit once each row has its own copy of its value."""
     _check(sum(pc.sum(_lengths(column)).as_py() or 0 for column in columns))
@@ -61,8 +56,7 @@ def _lengths(column: pa.Array) -> pa.Array:
         return pa.array(views[::4], mask=column.is_null().to_numpy(zero_copy_only=False))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return pc.binary_length(column)
-    # No single value is larger than all of them.
-    return pa.repeat(32 if pa.types.is_primitive(kind) else column.nbytes, len(column))
+    return pa.repeat(0, len(column))  # numbers are counted as cells
 
 
 def _check(size: int) -> None:
