@@ -138,4 +138,6 @@ def _storable(name: Hashable) -> Any:
 
 
 def _hashable(stored: Any) -> Hashable:
+    if not isinstance(stored, list | str | int):
+        raise ValueError(f"{stored!r} is no feature's name")
     return tuple(map(_hashable, stored)) if isinstance(stored, list) else stored

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
+
+from ocostream.core.losses import Objective
+from ocostream.core.state import State
 from ocostream.estimators.steps import MARGIN, PREDICTION
+from ocostream.features.raw import matrix_rows
 from ocostream.meter import Monitor
+from ocostream.meter.block import BLOCK
+from ocostream.meter.reading import PREVIOUS
 from ocostream.stream.events import Events
+from ocostream.stream.job import Job
 
 _ROWS_WORTH_A_THREAD = 4096
 
@@ -14,8 +22,10 @@ _ROWS_WORTH_A_THREAD = 4096
 class Metering:
     """The meter sees the same rows in the same order either way, so its figures are the same."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self._monitor = monitor
+    def __init__(self, job: Job, objective: Objective, state: State | None = None) -> None:
+        self._monitor = Monitor(objective, job.window, (*job.baselines, PREVIOUS))
+        if state is not None:
+            self._monitor = _restored(state, self._monitor)
         self._thread = ThreadPoolExecutor(1, "ocostream-meter")
         self._running: Future[None] | None = None
 
@@ -33,6 +43,17 @@ class Metering:
             self._running = self._thread.submit(_observe, self.monitor, learnt)
         elif len(learnt.labels):
             _observe(self.monitor, learnt)
+
+
+def _restored(state: State, like: Monitor) -> Monitor:
+    """Return the stored meter, once a copy has shown that it can carry on."""
+    trial = Monitor.from_state(state)
+    if any(getattr(trial, n) != getattr(like, n) for n in ("objective", "window", "baselines")):
+        raise ValueError("the meter belongs to another job")
+    rows, ones = matrix_rows(np.zeros(0, np.int64), np.zeros((BLOCK, 0))), np.ones(BLOCK)
+    trial.observe(rows, ones, ones, ones / 2, ones / 2, np.ones((BLOCK, len(like.baselines))))
+    _ = trial.reading().regret
+    return Monitor.from_state(state)
 
 
 def _observe(monitor: Monitor, learnt: Events) -> None:

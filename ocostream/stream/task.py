@@ -18,8 +18,6 @@ from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import LEARN, PREDICT, Estimator, Steps
 from ocostream.estimators.steps import PREDICTION
 from ocostream.features.arrow import encode_columns
-from ocostream.meter import Monitor
-from ocostream.meter.reading import PREVIOUS
 from ocostream.stream import saving, warm
 from ocostream.stream.buffers import Mask, to_arrow
 from ocostream.stream.events import Events
@@ -53,14 +51,14 @@ class Task:
             roles = Roles(job)
         if job.columns.key is None:
             models.add(None)
-        monitor = Monitor(models.fleet.prototype.objective, job.window, (*job.baselines, PREVIOUS))
-        self._assemble(job, roles, models, monitor)
+        self._assemble(job, roles, models, None)
 
-    def _assemble(self, job: Job, roles: Roles, models: Models, monitor: Monitor) -> None:
+    def _assemble(self, job: Job, roles: Roles, models: Models, meter: State | None) -> None:
         self.job = job
         self.extra: State | None = None
         """What was passed to `save`, in a task that came from `load`."""
-        self._roles, self._models, self._metering = roles, models, Metering(monitor)
+        self._roles, self._models = roles, models
+        self._metering = Metering(job, models.fleet.prototype.objective, meter)
         self._join = job.labels and Join(job, roles.assumed_label(), models.fleet.served_width)
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._rejected: Counter[str] = Counter()
@@ -158,8 +156,7 @@ class Task:
             if (job.columns.key is None) != (models.keys == [None]):
                 raise ValueError("the models do not fit the job's key")
             task = cls.__new__(cls)
-            monitor = Monitor.from_state(parts["meter"])
-            task._assemble(job, Roles(job, progress["roles"]), models, monitor)
+            task._assemble(job, Roles(job, progress["roles"]), models, dict(parts["meter"]))
             task._counts = {name: int(progress[name]) for name in _COUNTS}
             task._rejected.update(msgspec.convert(progress["rejected"], dict[str, int]))
             task._changed = set() if job == stored else {"job"}

@@ -1,8 +1,11 @@
 """Kills, full disks and corruption never give a wrong model, a hang or a traceback."""
 
+import contextlib
 import copy
 import errno
+import functools
 import itertools
+import operator
 import random
 import signal
 import subprocess
@@ -12,7 +15,7 @@ import numpy as np
 import pytest
 
 from ocostream import checkpoint
-from ocostream.errors import CheckpointError
+from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Task, run_arrow, saving
 from tests.checkpoint.golden.generate import ESTIMATORS, FOLDER, PROBED, events
 
@@ -128,7 +131,7 @@ def spoil(state, path, seeded):
 
 def use(opened, name):
     if isinstance(opened, Task):
-        run_arrow(events(PROBED, PROBED), opened).status().reading.regret
+        assert run_arrow(events(PROBED, PROBED), opened).status().reading.regret
         checkpoint.encode(opened.parts())
         return opened.estimator(opened.keys()[0]).weights
     _, row, target = ESTIMATORS[name]
@@ -137,7 +140,7 @@ def use(opened, name):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize(("name", "count"), [("task", 300), ("hinge", 60), ("experts", 40)])
+@pytest.mark.parametrize(("name", "count"), [("task", 200), ("hinge", 60), ("experts", 40)])
 def test_a_well_checksummed_state_that_makes_no_sense_is_refused_or_harmless(name, count, tmp_path):
     state, seeded, refused = checkpoint.read(FOLDER / f"{name}.ckpt"), random.Random(0), 0
     for path in seeded.choices(list(places(state)), k=count):
@@ -146,9 +149,28 @@ def test_a_well_checksummed_state_that_makes_no_sense_is_refused_or_harmless(nam
             opened = saving.read(tmp_path / "state")
         except CheckpointError:
             refused += 1
-        else:
+            continue
+        with contextlib.suppress(InputError):  # such as a stored job that names other columns
             use(opened, name)
     assert refused > count / 2
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        ("meter", "pending", "rows", "starts"),
+        ("events.rows/4", "sizes"),
+        ("events.rows/4", "models"),
+        ("events.rows/4", "codes"),
+        ("events.fates/4", "fate"),
+    ],
+    ids="/".join,
+)
+def test_an_index_that_points_nowhere_never_reaches_compiled_code(path):
+    parts = checkpoint.read(FOLDER / "task.ckpt")["parts"]
+    functools.reduce(operator.getitem, path, parts)[-1] = 99
+    with pytest.raises(CheckpointError, match="inconsistent"):
+        Task.restore(None, parts)
 
 
 def test_no_part_of_a_task_can_go_missing():

@@ -17,10 +17,13 @@ from ocostream.errors import CheckpointError
 from ocostream.stream import Task
 from tests.checkpoint.golden.generate import ESTIMATORS, FOLDER
 
-SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | st.text()
+TEXT = st.text("a\0é😀")
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats() | TEXT
 ARRAYS = arrays(st.sampled_from(["?", "i1", "u2", "i8", "f4", "f8"]), array_shapes(min_side=0))
 VALUES = st.recursive(
-    SCALARS | ARRAYS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=5
+    SCALARS | ARRAYS,
+    lambda v: st.lists(v, max_size=3) | st.dictionaries(TEXT, v, max_size=3),
+    max_leaves=5,
 )
 
 

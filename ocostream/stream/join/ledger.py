@@ -161,6 +161,8 @@ class Ledger:
             for field in ("id", "time", "arrival"):
                 entries[field] = stored_field(ids, field, np.int64, len(span))
             entries["fate"] = stored_field(fates, "fate", np.int64, len(span))
+            if not np.isin(entries["fate"], (WAITING, HELD, SETTLED, DUPLICATE)).all():
+                raise ValueError("a pending row has an unknown fate")
             kept = entries["fate"] == HELD
             entries["label"][kept] = stored_field(fates, "label", float, int(kept.sum()))
         self.ring = _ring_of(entries, np.array(cursors, np.int64), 0)

@@ -19,7 +19,7 @@ from ocostream import (
 from ocostream.stream import Columns, Job, Labels, Task, run_arrow
 
 FOLDER = Path(__file__).parent
-LEARNT, PROBED = range(60), range(60, 70)
+LEARNT, PROBED = range(1100), range(1100, 1110)  # enough for the meter to sum up a block
 JOB = Job(
     columns=Columns("y", id="id", time="t", key="shop"),
     labels=Labels(time="seen", wait="8s", on_timeout=False),
@@ -33,7 +33,7 @@ def level(n):
 
 def features(n):
     row = {"level": level(n), "price": 1000 + n * 53 % 89, "colour": ("red", "grün")[n % 3 == 0]}
-    return row | ({"rare": n / 7} if n % 5 == 0 else {})
+    return row | ({"rare": n % 7} if n % 5 == 0 else {})
 
 
 def forecasts(n):
