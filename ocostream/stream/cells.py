@@ -126,7 +126,8 @@ def _cast_text_times(text: pa.Array) -> pa.Array:
 
 def _from_epoch(numbers: Floats) -> Floats:
     units = _EPOCH_UNITS[np.searchsorted(_EPOCH_UNIT_BOUNDS, np.abs(numbers), "right")]
-    return np.rint(numbers * units)
+    microseconds: Floats = np.rint(numbers * units)
+    return microseconds
 
 
 def _parse_each(array: pa.Array, parse: Callable[[str], float]) -> tuple[Floats, Mask]:

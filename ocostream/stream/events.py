@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ocostream.core.arrays import Floats, Ints
 from ocostream.estimators import LEARN, Steps
@@ -27,5 +27,9 @@ class Events(NamedTuple):
 
     def take(self, indices: Ints) -> Events:
         """Return a copy of some events."""
-        _, *fields = self
-        return Events(take_rows(self.rows, indices), *(field[indices] for field in fields))
+        return self.with_rows(take_rows(self.rows, indices), indices)
+
+    def with_rows(self, rows: RawRows, indices: Ints | slice) -> Events:
+        """Return the events at `indices`, given their rows."""
+        fields: list[Any] = [field[indices] for field in self[1:]]
+        return Events(rows, *fields)

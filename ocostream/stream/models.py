@@ -64,12 +64,12 @@ class Models:
         return numbers[codes]
 
     def run(self, events: Events, steps: Steps) -> None:
-        """Take the steps, filling in what each predicted event was served, and its last baseline."""
+        """Take the steps, and fill in what each event is served and its previous label."""
         if len(self.keys) > 1:
             # Models are independent, so each may take its steps together, while it is in cache.
             narrow = steps.model.astype(np.min_scalar_type(len(self.keys)))
             order = np.argsort(narrow, kind="stable")
-            steps = Steps(*(field[order] for field in steps))
+            steps = Steps(steps.row[order], steps.model[order], steps.action[order])
         self.fleet.run(events.rows, steps, events.labels, events.weights, events.served)
         self._note_lessons(events, steps)
 
@@ -112,7 +112,6 @@ class Models:
         return ["prototype", *self._name_parts(0), *models, *map(_dormant_part, self._dormant)]
 
     def take_changes(self) -> list[str]:
-        """Return the parts that changed since the last call."""
         changed = sorted(self._changed_parts) + self._name_parts(self._saved_names)
         changed += [f"models/{number}" for number in sorted(self._changed_numbers)]
         self._changed_parts, self._changed_numbers = set(), set()

@@ -25,6 +25,7 @@ from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule
 from ocostream.stream.metering import Metering
 from ocostream.stream.models import NO_MODEL, Models
+from ocostream.stream.parts import InParts
 from ocostream.stream.results import Outcome, Reject, Status
 from ocostream.stream.roles import Fields, Roles, Sheet
 
@@ -59,7 +60,9 @@ class Task:
         """What was passed to `save`, in a task that came from `load`."""
         self._roles, self._models = roles, models
         self._metering = Metering(job, models.fleet.prototype.objective, meter)
-        self._join = job.labels and Join(job, roles.assumed_label(), models.fleet.served_width)
+        width = models.fleet.served_width
+        self._join = Join(job, roles.assumed_label(), width) if job.labels else None
+        self._stores: list[InParts] = [models, self._join] if self._join else [models]
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._rejected: Counter[str] = Counter()
         self._changed = {"job", "progress", "meter"}
@@ -128,7 +131,7 @@ class Task:
     def parts(self) -> dict[str, State]:
         """Return a copy of the whole state, in named parts."""
         parts = {name: self._part(name) for name in ("job", "progress", "meter")}
-        for store in filter(None, (self._models, self._join)):
+        for store in self._stores:
             parts.update({name: store.part(name) for name in store.part_names()})
         return {name: part for name, part in parts.items() if part is not None}
 
@@ -136,7 +139,7 @@ class Task:
         """Return the parts that changed since the last call or a restore. None means deleted."""
         parts = {name: self._part(name) for name in sorted(self._changed)}
         self._changed.clear()
-        for store in filter(None, (self._models, self._join)):
+        for store in self._stores:
             parts.update({name: store.part(name) for name in store.take_changes()})
         return parts
 

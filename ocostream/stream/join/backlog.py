@@ -54,12 +54,11 @@ class Backlog:
         return [f"events.rows/{number}" for number in block_numbers(self.live)]
 
     def take_changes(self) -> list[str]:
-        """Return the parts that changed since the last call."""
         changed, self._saved = changed_blocks(self._saved, self.live), self.live
         return [f"events.rows/{number}" for number in changed]
 
-    def part(self, number: int) -> State | None:
-        span = block_span(number, self.live)
+    def part(self, name: str) -> State | None:
+        span = block_span(int(name.partition("/")[2]), self.live)
         if not span:
             return None
         events = self._slice(span)
@@ -71,7 +70,7 @@ class Backlog:
             "keys": keys,
             "codes": codes.astype(np.min_scalar_type(len(keys))),
             "values": rows.values,
-            **{name: getattr(events, name).copy() for name in _STORED},
+            **{field: getattr(events, field).copy() for field in _STORED},
         }
 
     def restore(self, span: range, parts: Mapping[str, State], n_models: int) -> None:
@@ -116,6 +115,6 @@ class Backlog:
 
     def _slice(self, span: range) -> Events:
         start, stop = span.start - self.first, span.stop - self.first
-        rows, *fields = self._room
+        rows = self._room.rows
         rows = RawRows(rows.starts[start : stop + 1], rows.keys, rows.values)
-        return Events(rows, *(field[start:stop] for field in fields))
+        return self._room.with_rows(rows, slice(start, stop))

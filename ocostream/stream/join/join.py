@@ -19,6 +19,7 @@ from ocostream.stream.join.backlog import Backlog
 from ocostream.stream.join.clock import CLOCK, new_clock
 from ocostream.stream.join.ledger import HELD, WAITING, Ledger
 from ocostream.stream.join.rules import RULES, TALLY, Matcher, Messages, Plan, match
+from ocostream.stream.parts import InParts
 from ocostream.stream.results import JoinStatus
 
 
@@ -40,6 +41,7 @@ class Join:
         self._wait = math.ceil(settings.wait_length * self._ticks_a_unit)
         self._backlog = Backlog(served_width, len(job.baselines) + 1)
         self._ledgers = {name: Ledger(name) for name in ("events", "labels")}
+        self._stores: list[InParts] = [self._backlog, *self._ledgers.values()]
         self._clock = new_clock()
         self._tally = np.zeros(1, TALLY)
         self._total_delay = 0.0
@@ -88,16 +90,13 @@ class Join:
         )
 
     def part_names(self) -> list[str]:
-        stores = (self._backlog, *self._ledgers.values())
-        return ["join", *(name for store in stores for name in store.part_names())]
+        return ["join", *(name for store in self._stores for name in store.part_names())]
 
     def take_changes(self) -> list[str]:
-        """Return the parts that changed since the last call."""
         if not self._changed:
             return []
         self._changed = False
-        stores = (self._backlog, *self._ledgers.values())
-        return ["join", *(name for store in stores for name in store.take_changes())]
+        return ["join", *(name for store in self._stores for name in store.take_changes())]
 
     def part(self, name: str) -> State | None:
         if name == "join":
@@ -107,10 +106,9 @@ class Join:
                 "total_delay": self._total_delay,
                 "cursors": {n: ledger.ring.cursors.tolist() for n, ledger in self._ledgers.items()},
             }
-        ledger, kind, number = name.replace("/", ".").split(".")
-        if kind == "rows":
-            return self._backlog.part(int(number))
-        return self._ledgers[ledger].part(kind, int(number))
+        if name.startswith("events.rows/"):
+            return self._backlog.part(name)
+        return self._ledgers[name.partition(".")[0]].part(name)
 
     def restore(self, parts: Mapping[str, State], n_models: int) -> None:
         state, self._changed = parts["join"], False

@@ -132,7 +132,6 @@ class Ledger:
         return [f"{self._name}.{kind}/{number}" for kind in ("ids", "fates") for number in blocks]
 
     def take_changes(self) -> list[str]:
-        """Return the parts that changed since the last call."""
         moved = changed_blocks(self._saved, self.remembered)
         revised = sorted({*moved, *self._revised_blocks().tolist()})
         self._saved = self.remembered
@@ -140,8 +139,9 @@ class Ledger:
         ids = [f"{self._name}.ids/{number}" for number in moved]
         return ids + [f"{self._name}.fates/{number}" for number in revised]
 
-    def part(self, kind: str, number: int) -> State | None:
-        entries = self.entries(block_span(number, self.remembered))
+    def part(self, name: str) -> State | None:
+        kind, number = name.removeprefix(f"{self._name}.").split("/")
+        entries = self.entries(block_span(int(number), self.remembered))
         if len(entries) == 0:
             return None
         if kind == "ids":
