@@ -64,7 +64,8 @@ def backtest(job, batches):
 
 def weights(*tasks):
     """Return every model's weights, by key."""
-    models = {key: task.estimator(key) for task in tasks for key in task.keys() or [None]}
+    keys = {task: task.keys() if task.job.columns.key else [None] for task in tasks}
+    models = {key: task.estimator(key) for task in tasks for key in keys[task]}
     return {key: (model.intercept, dict(model.weights)) for key, model in models.items()}
 
 

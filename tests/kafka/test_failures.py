@@ -1,12 +1,13 @@
 """Nothing is lost or doubled when workers and the broker fail."""
 
 import threading
+import time
 
 import pytest
 
 from ocostream.stream import Listener
-from ocostream_connectors.kafka import sink
-from ocostream_connectors.kafka.client import BrokerError, open_writer
+from ocostream_connectors.kafka import sink, worker
+from ocostream_connectors.kafka.client import BrokerError, open_reader, open_writer
 from tests.kafka import chaos
 from tests.kafka.rig import KEYED_LATE, LATE, PLAIN, clicks, messages, wait_for
 
@@ -28,7 +29,7 @@ def test_kills_at_random_moments_lose_no_prediction_and_no_pending_label(rig_for
 
 def test_workers_join_die_and_freeze_and_the_broker_restarts(rig_for, broker, client):
     rig = rig_for(KEYED_LATE, client=client, partitions=4, session_timeout=2.0)
-    batches = messages(KEYED_LATE, clicks(6000), rows=200)
+    batches = messages(KEYED_LATE, clicks(6000, users=30), rows=200)
     chaos.join_die_freeze_and_restart(rig, broker, batches)
     rig.assert_equals_backtest(batches)
 
@@ -101,4 +102,21 @@ def test_a_commit_with_an_unknown_outcome_is_settled_by_the_state_topic(
     rig.produce(batches := messages(PLAIN, clicks(500)))
     rig.serve()
     assert failed
+    rig.assert_equals_backtest(batches)
+
+
+def test_a_reader_that_goes_silent_is_replaced(rig_for, monkeypatch):
+    opened = []
+
+    def first_one_deaf(*arguments):
+        opened.append(open_reader(*arguments))
+        if len(opened) == 1:
+            opened[0].poll = lambda timeout, limit: time.sleep(timeout) or []
+        return opened[-1]
+
+    monkeypatch.setattr(worker, "open_reader", first_one_deaf)
+    rig = rig_for(PLAIN, timeout=3.0)
+    rig.produce(batches := messages(PLAIN, clicks(50)))
+    rig.serve()
+    assert len(opened) > 1
     rig.assert_equals_backtest(batches)

@@ -64,11 +64,12 @@ def test_a_compacted_state_topic_restores(rig_for, broker, client):
             rig.produce([batch])
             wait_for(lambda done=done: rig.committed() == 100 * done)
 
-    # Compaction keeps a producer's last marker, emptied, once all that it wrote is gone.
+    # Compaction empties the marker of an aborted transaction, and keeps it if nothing follows.
     with closing(open_writer(rig.settings, f"{rig.job.name}-earlier", 0)) as earlier:
         earlier.begin()
         earlier.send(Partition(rig.topics.state, 0), [None], [b"filler"])
-        earlier.commit({Partition(rig.topics.events, 0): 0})
+        earlier.flush()
+        open_writer(rig.settings, f"{rig.job.name}-earlier", 0).close()
 
     def compacted():
         # Only closed segments are cleaned, and a marker is emptied on a later pass than its data.

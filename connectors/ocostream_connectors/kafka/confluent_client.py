@@ -13,6 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Produ
 from ocostream.errors import InputError
 from ocostream_connectors.kafka import client
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
+from ocostream_connectors.kafka.connection import within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 _REFUSALS = {
@@ -35,6 +36,8 @@ def _connection(settings: KafkaSettings) -> dict[str, Any]:
         "client.id": "ocostream",
         "logger": logging.getLogger("kafka.confluent"),
         "reconnect.backoff.max.ms": 1000,
+        # Its own recovery reconnects without a pause in an outage. Ours is a new client.
+        "metadata.recovery.strategy": "none",
         "retry.backoff.ms": 10,
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
@@ -169,10 +172,14 @@ class ConfluentWriter:
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         marks = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with _translated():
-            self._producer.send_offsets_to_transaction(marks, self._group, self._timeout)
-            self.flush()
-            self._producer.commit_transaction(self._timeout)
+
+        def finish() -> None:
+            with _translated():
+                self._producer.send_offsets_to_transaction(marks, self._group, self._timeout)
+                self._producer.commit_transaction(self._timeout)
+
+        self.flush()
+        within(self._timeout, finish)  # after a broker restart these can outlast their timeouts
 
     def close(self) -> None:
         with suppress(KafkaException):

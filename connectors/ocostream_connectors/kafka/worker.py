@@ -1,0 +1,196 @@
+"""A worker: the runner's source of shards and batches, for as long as the service runs."""
+
+from __future__ import annotations
+
+import random
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, TypeAlias
+
+from ocostream.stream import Assigned, Batch, Revoked
+from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.client import BrokerError, Partition, Reader, open_reader
+from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.inbox import Inbox
+from ocostream_connectors.kafka.membership import Membership
+from ocostream_connectors.kafka.shard import Shard, refuse_lost_offsets, take_over
+from ocostream_connectors.kafka.topology import Topology
+
+Items: TypeAlias = Iterator[Assigned | Batch | Revoked | None]
+
+_POLL_MESSAGES = 10_000
+_POLL_SECONDS = 0.02
+_SURVEY_SECONDS = 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
+# With a backlog, throughput matters more than latency: commits may take a tenth of the time.
+_WORK_PER_COMMIT, _LONGEST_INTERVAL = 10, 10.0
+
+
+class Worker:
+    def __init__(
+        self,
+        cluster: Cluster,
+        topology: Topology,
+        membership: Membership,
+        warm_start: Any,
+        on_lag: Callable[[str, int], None] | None,
+        on_ready: Callable[[bool], None] | None,
+    ) -> None:
+        self._cluster, self._topology, self._membership = cluster, topology, membership
+        self._warm_start, self._on_lag, self._on_ready = warm_start, on_lag, on_ready
+        self._shards: dict[int, Shard] = {}
+        self._inboxes: dict[Partition, Inbox] = {}
+        self._reader: Reader | None = None
+        self._silences: defaultdict[Partition, float] = defaultdict(float)
+        self._wanted: set[int] | None = None
+        self._is_ready = False
+        self._next_survey = 0.0
+        self._pause = _FIRST_PAUSE
+
+    def items(self, stop: threading.Event, until_idle: bool) -> Items:
+        while not stop.is_set():
+            try:
+                yield from self._follow_group()
+                if self._wanted is not None and len(self._shards) == len(self._wanted):
+                    yield from self._work()
+                    if until_idle and (yield from self._drained()):
+                        break
+                elif self._wanted is None:
+                    stop.wait(_POLL_SECONDS)
+                yield None
+            except BrokerError as error:
+                yield from self._back_off(error, stop)
+        yield from self._release(list(self._shards))
+
+    def commit_interval(self, name: str) -> float:
+        shard, least = self._shards[int(name)], self._topology.settings.commit_interval
+        if not any(inbox.has_backlog for inbox in shard.inboxes):
+            return least
+        return max(least, min(_WORK_PER_COMMIT * shard.sink.commit_seconds, _LONGEST_INTERVAL))
+
+    def close(self) -> None:
+        self._report_ready(False)
+        self._close_reader()
+        for shard in self._shards.values():
+            shard.sink.close()
+
+    def _follow_group(self) -> Items:
+        """Release the shards that are no longer ours, and take over one that now is."""
+        if lost := [number for number, shard in self._shards.items() if shard.sink.is_lost]:
+            yield from self._release(lost)
+            raise BrokerError("a transaction failed")
+        partitions = self._membership.partitions
+        wanted = (
+            None if partitions is None else {p for p in partitions if p < self._topology.shards}
+        )
+        if wanted == set() and self._wanted != set():
+            logs.info("standing_by")
+        self._wanted = wanted
+        yield from self._release(sorted(self._shards.keys() - (wanted or set())))
+        if wanted is None:
+            self._report_ready(False)
+        elif missing := wanted - self._shards.keys():
+            # A restore can outlast an open transaction, and would hold up its readers.
+            if any(shard.sink.is_open for shard in self._shards.values()):
+                time.sleep(_POLL_SECONDS)
+                return
+            self._close_reader()
+            number = min(missing)
+            shard = take_over(self._cluster, self._topology, number, self._warm_start)
+            self._shards[number] = shard
+            yield Assigned(shard.task, shard.sink, str(number))
+            if shard.is_new:  # store the warm start and the starting offsets at once
+                yield shard.merge.empty_batch()
+
+    def _release(self, numbers: list[int]) -> Items:
+        for number in numbers:
+            yield Revoked(str(number))
+            self._shards.pop(number).sink.close()
+            self._close_reader()
+            logs.info("shard_released", shard=number)
+
+    def _work(self) -> Items:
+        if self._reader is None and self._shards:
+            self._inboxes = {i.partition: i for s in self._shards.values() for i in s.inboxes}
+            offsets = {partition: inbox.fetched for partition, inbox in self._inboxes.items()}
+            self._survey()
+            refuse_lost_offsets(self._cluster, offsets)
+            self._reader = open_reader(self._topology.settings, self._topology.job.name, offsets)
+        if time.monotonic() >= self._next_survey:
+            self._survey()
+        self._report_ready(True)
+        if self._reader is None:
+            time.sleep(_POLL_SECONDS)
+            return
+        self._reader.hold([p for p, inbox in self._inboxes.items() if inbox.is_full])
+        started = time.monotonic()
+        for messages in self._reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
+            self._inboxes[messages.partition].add(messages)
+            self._silences.pop(messages.partition, None)
+        self._refuse_silence(time.monotonic() - started)
+        yield from self._batches(draining=False)
+
+    def _refuse_silence(self, polled: float) -> None:
+        """Replace a reader that keeps bringing nothing from a partition that has messages."""
+        for partition, inbox in self._inboxes.items():
+            if inbox.is_behind and not inbox.is_full:
+                self._silences[partition] += polled
+            if self._silences[partition] > self._topology.settings.timeout:
+                raise BrokerError(f"nothing comes from {partition}, which has messages")
+
+    def _batches(self, draining: bool) -> Items:
+        for shard in self._shards.values():
+            while not shard.sink.is_lost and (batch := shard.merge.next_batch(draining)):
+                yield batch
+
+    def _survey(self) -> None:
+        """Look at the input topics: have they changed, and where do they end?"""
+        self._topology.refuse_changes_since(self._cluster)
+        for partition, end in self._cluster.ends(self._inboxes).items():
+            self._inboxes[partition].ends.append(end)
+        if self._on_lag:
+            for number, shard in self._shards.items():
+                self._on_lag(str(number), sum(inbox.lag for inbox in shard.inboxes))
+        if all(shard.sink.commits for shard in self._shards.values()):
+            self._pause = _FIRST_PAUSE
+        self._next_survey = time.monotonic() + _SURVEY_SECONDS
+
+    def _drained(self) -> Generator[Assigned | Batch | Revoked | None, None, bool]:
+        """Return whether all that the topics hold is committed, by this worker or by others."""
+        if any(inbox.is_behind for inbox in self._inboxes.values()):
+            return False
+        self._survey()
+        if any(inbox.is_behind for inbox in self._inboxes.values()):
+            return False
+        yield from self._batches(draining=True)
+        others = set(range(self._topology.shards)) - self._shards.keys()
+        if elsewhere := [p for number in others for p in self._topology.inputs(number)]:
+            done = self._cluster.group_offsets(self._topology.job.name)
+            if any(done.get(p, -1) < end for p, end in self._cluster.ends(elsewhere).items()):
+                time.sleep(_POLL_SECONDS)
+                return False
+        sinks = [shard.sink for shard in self._shards.values()]
+        yield from self._release(list(self._shards))
+        return not any(sink.is_lost for sink in sinks)
+
+    def _back_off(self, error: BrokerError, stop: threading.Event) -> Items:
+        pause = self._pause * random.uniform(0.5, 1.0)
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        logs.warning("retrying", cause=str(error), seconds=round(pause, 2))
+        self._report_ready(False)
+        self._close_reader()
+        yield None
+        stop.wait(pause)
+
+    def _report_ready(self, is_ready: bool) -> None:
+        if self._on_ready and is_ready != self._is_ready:
+            self._on_ready(is_ready)
+        self._is_ready = is_ready
+
+    def _close_reader(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader, self._inboxes = None, {}
+        self._silences.clear()
