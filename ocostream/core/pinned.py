@@ -6,6 +6,7 @@ than learning a row. Here each value is unpacked once, into memory that kernels 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Hashable
@@ -30,7 +31,7 @@ class Pinned(Container, Generic[Item]):
         self.address = 0
         self._items: list[Item] = []
         self._memory = np.empty(0, np.uint8)
-        self._width = _type_of(self).width() if is_native(first) else 0
+        self._width = _type_of(self).width if is_native(first) else 0
         self.append(first)
 
     def __len__(self) -> int:
@@ -84,6 +85,7 @@ class _PinnedType(numba.types.Type):  # type: ignore[misc]
     def key(self) -> Any:
         return self.item
 
+    @functools.cached_property
     def width(self) -> int:
         context = cpu_target.target_context
         return int(context.get_abi_sizeof(context.get_value_type(self.item)))

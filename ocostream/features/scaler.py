@@ -39,8 +39,11 @@ class Scaler(NamedTuple):
     scratch_row: Row
 
     def size_for(self, raw: RawRow) -> int:
-        """Return how many slots there would be if each feature of this row took two new ones."""
-        return min(int(self.totals[0].slots) + 2 * len(raw.keys), most_slots(self.max_features))
+        """Return how many slots there can be after this row. A feature may take two."""
+        size = int(self.totals[0].slots) + 2 * len(raw.keys)
+        if size > len(self.table.keys):  # look closer before growing: no feature has three slots
+            size = min(size, 1 + 2 * (self.table.size() + len(raw.keys) - self.count_in_turn(raw)))
+        return min(size, most_slots(self.max_features))
 
     def row(self, raw: RawRow) -> Row:
         """Return the scaled row. Features that were never observed are left out."""

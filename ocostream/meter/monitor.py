@@ -67,6 +67,11 @@ class Monitor:
         self._waiting: list[Block] = []
         self._last_label = math.nan
 
+    @property
+    def summed_up(self) -> int:
+        """How many of the examples lie in whole blocks."""
+        return self.examples - sum(piece.size for piece in self._waiting)
+
     def observe(
         self,
         rows: RawRows,

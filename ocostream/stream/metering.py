@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -17,17 +18,21 @@ from ocostream.stream.events import Events
 from ocostream.stream.job import Job
 
 _ROWS_WORTH_A_THREAD = 4096
+_OF_WHOLE_BLOCKS = ("past", "recent")  # most of the state, and it changes seldom
 
 
 class Metering:
     """The meter sees the same rows in the same order either way, so its figures are the same."""
 
-    def __init__(self, job: Job, objective: Objective, state: State | None = None) -> None:
+    def __init__(self, job: Job, objective: Objective, parts: Mapping[str, State] | None) -> None:
         self._monitor = Monitor(objective, job.window, (*job.baselines, PREVIOUS))
-        if state is not None:
-            self._monitor = _restored(state, self._monitor)
+        self._saved: dict[str, int] = {}
+        if parts is not None:
+            self._monitor = _restored({**parts["meter"], **parts["meter/blocks"]}, self._monitor)
         self._thread = ThreadPoolExecutor(1, "ocostream-meter")
         self._running: Future[None] | None = None
+        if parts is not None:
+            self.take_changes()
 
     @property
     def monitor(self) -> Monitor:
@@ -43,6 +48,18 @@ class Metering:
             self._running = self._thread.submit(_observe, self.monitor, learnt)
         elif len(learnt.labels):
             _observe(self.monitor, learnt)
+
+    def part_names(self) -> list[str]:
+        return ["meter", "meter/blocks"]
+
+    def take_changes(self) -> list[str]:
+        covered = {"meter": self.monitor.examples, "meter/blocks": self.monitor.summed_up}
+        saved, self._saved = self._saved, covered
+        return [name for name in covered if covered[name] != saved.get(name)]
+
+    def part(self, name: str) -> State:
+        state, blocks = self.monitor.state(), name == "meter/blocks"
+        return {field: state[field] for field in state if (field in _OF_WHOLE_BLOCKS) == blocks}
 
 
 def _restored(state: State, like: Monitor) -> Monitor:

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from ocostream import checkpoint
 from ocostream.core.arrays import Ints
 from ocostream.core.state import State
 from ocostream.estimators import LEARN, Estimator, Fleet, Steps, from_state
 from ocostream.stream.buffers import Mask
 from ocostream.stream.cells import distinct
+from ocostream.stream.cropping import cropped, uncropped
 from ocostream.stream.events import Events
 
 NO_MODEL = -1
@@ -40,15 +42,17 @@ class Models:
     def inherit(self, other: Models) -> None:
         """Take over the names and the models of `other`, which has the same prototype."""
         self.fleet.lexicon.extend(other.fleet.lexicon.state(len(self.fleet.lexicon)))
-        states = map(other.fleet.model_state, range(len(other.keys)))
+        states = map(cropped, map(other.fleet.model_state, range(len(other.keys))))
         self._dormant = {**other._dormant, **dict(zip(other.keys, states, strict=True))}
         self._changed_parts.update(map(_dormant_part, self._dormant))
 
     def add(self, key: str | None) -> int:
-        inherited = self._dormant.pop(key, None)
-        if inherited is not None:
+        if key in self._dormant:
+            with checkpoint.refusing_inconsistency():
+                number = self._append(key, self._dormant.pop(key))
             self._changed_parts.add(_dormant_part(key))
-        number = self._append(key, inherited)
+        else:
+            number = self._append(key, None)
         self._changed_numbers.add(number)
         self.inherited_examples += self.fleet.examples(number)
         return number
@@ -93,7 +97,7 @@ class Models:
             return self.fleet.estimator(self._numbers[key])
         spare = Fleet(self.fleet.prototype)
         spare.lexicon = self.fleet.lexicon
-        return spare.estimator(spare.add(self._dormant[key]))
+        return spare.estimator(spare.add(uncropped(self._dormant[key])))
 
     def __contains__(self, key: str | None) -> bool:
         return key in self._numbers or key in self._dormant
@@ -127,10 +131,10 @@ class Models:
                 return {
                     "key": self.keys[int(number)],
                     "last_label": float(self._last_labels[int(number)]),
-                    "model": self.fleet.model_state(int(number)),
+                    "model": cropped(self.fleet.model_state(int(number))),
                 }
             case ["dormant", key]:
-                return self._dormant.get(key or None)
+                return self._dormant.get(key)
         return self.fleet.prototype.state()
 
     @classmethod
@@ -148,7 +152,7 @@ class Models:
             models._last_labels[number] = float(part["last_label"])
         for name in parts:
             if name.startswith("dormant/"):
-                models._dormant[name.removeprefix("dormant/") or None] = parts[name]
+                models._dormant[name.removeprefix("dormant/")] = parts[name]
         models.inherited_examples = int(summary["inherited_examples"])
         if models.summary() != summary:
             raise ValueError("some models or names are missing")
@@ -156,7 +160,7 @@ class Models:
         return models
 
     def _append(self, key: str | None, state: State | None) -> int:
-        self._numbers[key] = self.fleet.add(state)
+        self._numbers[key] = self.fleet.add(None if state is None else uncropped(state))
         self.keys.append(key)
         if len(self._last_labels) < len(self.keys):
             self._last_labels = np.append(self._last_labels, np.full(len(self.keys), np.nan))
@@ -169,4 +173,4 @@ class Models:
 
 
 def _dormant_part(key: str | None) -> str:
-    return f"dormant/{key or ''}"
+    return f"dormant/{key}"

@@ -54,18 +54,20 @@ class Task:
             models.add(None)
         self._assemble(job, roles, models, None)
 
-    def _assemble(self, job: Job, roles: Roles, models: Models, meter: State | None) -> None:
+    def _assemble(
+        self, job: Job, roles: Roles, models: Models, parts: Mapping[str, State] | None
+    ) -> None:
         self.job = job
         self.extra: State | None = None
         """What was passed to `save`, in a task that came from `load`."""
         self._roles, self._models = roles, models
-        self._metering = Metering(job, models.fleet.prototype.objective, meter)
+        self._metering = Metering(job, models.fleet.prototype.objective, parts)
         width = models.fleet.served_width
         self._join = Join(job, roles.assumed_label(), width) if job.labels else None
-        self._stores: list[InParts] = [models, self._join] if self._join else [models]
+        self._stores: list[InParts] = [models, self._metering, *filter(None, [self._join])]
         self._counts = dict.fromkeys(_COUNTS, 0)
         self._rejected: Counter[str] = Counter()
-        self._changed = {"job", "progress", "meter"}
+        self._changed = {"job", "progress"}
 
     def process(
         self, rows: pa.RecordBatch, is_label: Mask | None = None, stamps: Ints | None = None
@@ -88,7 +90,7 @@ class Task:
         for name, count in zip(_COUNTS, (sheet.size, len(answered), len(learnt)), strict=True):
             self._counts[name] += count
         if sheet.size:
-            self._changed.update(("progress", "meter") if len(learnt) else ("progress",))
+            self._changed.add("progress")
         served = events.served[len(events.served) - len(answered) :, PREDICTION].copy()
         predictions = self._predictions(sheet, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
@@ -130,7 +132,7 @@ class Task:
 
     def parts(self) -> dict[str, State]:
         """Return a copy of the whole state, in named parts."""
-        parts = {name: self._part(name) for name in ("job", "progress", "meter")}
+        parts = {name: self._part(name) for name in ("job", "progress")}
         for store in self._stores:
             parts.update({name: store.part(name) for name in store.part_names()})
         return {name: part for name, part in parts.items() if part is not None}
@@ -159,7 +161,7 @@ class Task:
             if (job.columns.key is None) != (models.keys == [None]):
                 raise ValueError("the models do not fit the job's key")
             task = cls.__new__(cls)
-            task._assemble(job, Roles(job, progress["roles"]), models, dict(parts["meter"]))
+            task._assemble(job, Roles(job, progress["roles"]), models, parts)
             task._counts = {name: int(progress[name]) for name in _COUNTS}
             task._rejected.update(msgspec.convert(progress["rejected"], dict[str, int]))
             task._changed = set() if job == stored else {"job"}
@@ -182,8 +184,6 @@ class Task:
     def _part(self, name: str) -> State | None:
         if name == "job":
             return dict(msgspec.to_builtins(self.job))
-        if name == "meter":
-            return self._metering.monitor.state()
         return {
             **self._counts,
             "rejected": dict(sorted(self._rejected.items())),

@@ -34,8 +34,7 @@ class Backlog:
         return self._slice(range(self.first, self.live.stop))
 
     def append(self, events: Events) -> None:
-        rows = concat_rows([events.rows]) if events.rows.shared_keys else events.rows
-        room, used = self._room, self.live.stop - self.first
+        rows, room, used = events.rows, self._room, self.live.stop - self.first
         n_rows, n_values = rows.n_rows(), int(rows.starts[-1] - rows.starts[0])
         filled = room.rows.starts[used]
         if used + n_rows > len(room.models) or filled + n_values > len(room.rows.values):
@@ -44,7 +43,7 @@ class Backlog:
             # Half as much again keeps the copying linear. What is spent is left behind.
             self._allocate(3 * (len(self.live) + n_rows) // 2, 3 * n_values // 2)
             self._write(kept)
-        self._write(events._replace(rows=rows))
+        self._write(events)
 
     def release(self, position: int) -> None:
         """Give up the events before `position`. They stay readable until the next append."""
@@ -107,7 +106,11 @@ class Backlog:
         values = slice(source.starts[0], source.starts[-1])
         starts = source.starts + (target.starts[start] - values.start)
         target.starts[start : start + count + 1] = starts
-        target.keys[starts[0] : starts[-1]] = source.keys[values]
+        keys = target.keys[starts[0] : starts[-1]]
+        if source.shared_keys:
+            keys.reshape(count, len(source.keys))[:] = source.keys
+        else:
+            keys[:] = source.keys[values]
         target.values[starts[0] : starts[-1]] = source.values[values]
         for room, field in zip(self._room[1:], events[1:], strict=True):
             room[start : start + count] = field

@@ -11,6 +11,7 @@ import numpy as np
 from ocostream.core.arrays import Floats, Ints
 from ocostream.core.state import State
 from ocostream.estimators import LEARN, Steps
+from ocostream.estimators.steps import PREDICTION
 from ocostream.stream.buffers import Mask
 from ocostream.stream.cells import MICROSECONDS
 from ocostream.stream.events import Events
@@ -37,6 +38,7 @@ class Join:
     def __init__(self, job: Job, assumed: float, served_width: int) -> None:
         self._settings = settings = job.labels or Labels()
         self._assumed = assumed
+        self._serves_probabilities = job.model.classifies
         self._ticks_a_unit = 1 if job.counts_events else MICROSECONDS
         self._wait = math.ceil(settings.wait_length * self._ticks_a_unit)
         self._backlog = Backlog(served_width, len(job.baselines) + 1)
@@ -121,6 +123,9 @@ class Join:
             ledger.restore(state["cursors"][name], parts)
         events = self._ledgers["events"]
         self._backlog.restore(events.unexpired, parts, n_models)
+        served = self._backlog.events.served[:, PREDICTION]
+        if self._serves_probabilities and not ((served >= 0.0) & (served <= 1.0)).all():
+            raise ValueError("a pending row was served no probability")
         fates = events.entries(events.unexpired)["fate"]
         self._tally["pending"] = np.isin(fates, (WAITING, HELD)).sum()
 
