@@ -162,7 +162,10 @@ class RegretMeter:
         objective = self._monitor.objective
         labels = np.maximum(labels, 0.0) if has_classes(objective) else labels
         self._lexicon.note(encoded)
-        self._monitor.observe(encoded.rows, labels, weights, served, margins_of(objective, served))
+        margins = margins_of(objective, served)
+        # A classifier is scored on probabilities. This one keeps a margin's class and rank.
+        predictions = 0.5 + 0.5 * np.tanh(0.5 * served) if objective.loss == "hinge" else served
+        self._monitor.observe(encoded.rows, labels, weights, predictions, margins)
 
 
 def _number(value: Any, what: str) -> float:

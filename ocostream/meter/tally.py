@@ -41,15 +41,14 @@ class Tally(NamedTuple):
 
     def after(self, objective: Objective, block: Block) -> Tally:
         _, labels, weights, predictions, losses, _ = block
-        threshold = 0.0 if objective.loss == "hinge" else 0.5
-        right = (predictions > threshold) == (labels > 0.5)
+        right = (predictions > 0.5) == (labels > 0.5)
         sums = np.array((np.ones(block.size), losses, predictions, labels, right)) @ weights
         baselines = self.baselines + _baseline_losses(objective, block)
         self = self._replace(sums=self.sums + sums, baselines=baselines)
         if has_classes(objective):
             previous = block.baselines[:, 0]
             before = (previous > 0.5) + 2 * np.isnan(previous)
-            scores = margins_of(Objective("logistic"), predictions) if threshold else predictions
+            scores = margins_of(Objective("logistic"), predictions)
             # Bins are finest near an even chance, and still part the surest scores.
             ranks = np.clip((np.arcsinh(scores) / 10.0 + 0.5) * _RANKS, 0, _RANKS - 1).astype(int)
             amounts = (weights * (1.0 - labels), weights * labels, weights * predictions)

@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from ocostream.errors import InputError
-from ocostream.stream import Columns, Job, Reject, Task
+from ocostream.stream import Columns, Job, Model, Reject, Task
 from ocostream_connectors.report import Requirement, print_summary, summarize
 from ocostream_connectors.report.verdict import judge
 from tests.prometheus.streams import CLICKS, FORECASTS, HOSTILE, batch, clicks, forecasts, play
@@ -36,6 +36,14 @@ def test_the_summary_scores_the_served_predictions():
     assert summary["mean_loss"] == pytest.approx(total / 500)
     assert regret["estimate"] + regret["comparator_loss"] == pytest.approx(total)
     assert summary["skill"] == pytest.approx(1 - total / 500 / summary["baselines"]["constant"])
+
+
+@pytest.mark.parametrize("kind", ["logistic", "hinge"])
+def test_accuracy_is_that_of_the_served_classes(kind):
+    rows, task = clicks(500), Task(Job(model=Model(kind), columns=Columns(target="y")))
+    served = task.process(batch(rows).rows).predictions["prediction"].to_pylist()
+    accuracy = summarize(task.job, task.status())["accuracy"]
+    assert accuracy == pytest.approx(np.mean(served == rows["y"]))
 
 
 def test_the_table_ends_with_the_verdict(summary):
