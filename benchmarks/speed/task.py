@@ -1,7 +1,9 @@
 """What a task costs beyond its model and meter: `python -m benchmarks.speed.task`."""
 
+import gc
 import resource
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -77,7 +79,9 @@ def many_keys():
     task.process(rows.slice(0, 10))
     changed = sum(len(checkpoint.encode(part)) for part in task.changed_parts().values())
     del task
-    Task.restore(KEYED, {name: checkpoint.decode(data) for name, data in stored.items()})
+    gc.collect()
+    decoders = {name: partial(checkpoint.decode, data) for name, data in stored.items()}
+    Task.restore(KEYED, checkpoint.Lazy(decoders))
     seconds.append(time.process_time())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return KEYS, *np.diff(seconds), sum(map(len, stored.values())) / 1e6, changed / 1e6, peak

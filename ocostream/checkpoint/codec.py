@@ -6,11 +6,13 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 
+from ocostream.checkpoint.lazy import Lazy
 from ocostream.errors import CheckpointError
 
 if TYPE_CHECKING:
@@ -29,9 +31,14 @@ HEADER_SIZE = _HEADER.size
 
 def encode(state: State) -> bytes:
     """Return `state` as checksummed bytes. Equal states give equal bytes."""
-    body = msgspec.msgpack.encode(state, enc_hook=_pack_numpy)
+    return b"".join(encode_pieces(state))
+
+
+def encode_pieces(state: State) -> tuple[bytes, bytes, bytes]:
+    """Return the header, the body and the checksum."""
+    body = msgspec.msgpack.encode(state, enc_hook=_pack)
     header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body))
-    return b"".join((header, body, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))))
+    return header, body, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
 
 
 def decode(data: bytes) -> State:
@@ -80,7 +87,11 @@ def refusing_inconsistency() -> Iterator[None]:
         raise CheckpointError(f"the stored state is inconsistent: {error}") from error
 
 
-def _pack_numpy(value: object) -> object:
+def _pack(value: object) -> object:
+    if isinstance(value, Lazy):
+        return {name: partial(value.__getitem__, name) for name in value}
+    if isinstance(value, partial):
+        return value()
     if isinstance(value, np.generic):
         return value.item()
     if not isinstance(value, np.ndarray) or value.dtype.str[1:] not in _DTYPES:

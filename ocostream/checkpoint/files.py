@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ocostream.checkpoint.codec import HEADER_SIZE, check_header, decode, encode
+from ocostream.checkpoint.codec import HEADER_SIZE, check_header, decode, encode_pieces
 from ocostream.errors import CheckpointError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def write(path: str | os.PathLike[str], state: State) -> None:
     """Replace `path` with a checkpoint of `state`. A kill or a full disk leaves it as it was."""
     target = Path(path).resolve()
-    data = encode(state)
+    pieces = encode_pieces(state)
     for abandoned in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 16}.partial"):
         abandoned.unlink(missing_ok=True)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(8)}.partial")
@@ -27,7 +27,7 @@ def write(path: str | os.PathLike[str], state: State) -> None:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)

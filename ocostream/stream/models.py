@@ -99,6 +99,9 @@ class Models:
         spare.lexicon = self.fleet.lexicon
         return spare.estimator(spare.add(uncropped(self._dormant[key])))
 
+    def count_own_examples(self) -> int:
+        return sum(map(self.fleet.examples, range(len(self.keys)))) - self.inherited_examples
+
     def __contains__(self, key: str | None) -> bool:
         return key in self._numbers or key in self._dormant
 

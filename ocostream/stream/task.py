@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Self
 
 import msgspec
@@ -26,10 +26,9 @@ from ocostream.stream.join import Join, Schedule
 from ocostream.stream.metering import Metering
 from ocostream.stream.models import NO_MODEL, Models
 from ocostream.stream.parts import InParts
+from ocostream.stream.progress import Progress
 from ocostream.stream.results import Outcome, Reject, Status
 from ocostream.stream.roles import Fields, Roles, Sheet
-
-_COUNTS = ("consumed", "predictions", "examples")
 
 
 class Task:
@@ -64,10 +63,10 @@ class Task:
         self._metering = Metering(job, models.fleet.prototype.objective, parts)
         width = models.fleet.served_width
         self._join = Join(job, roles.assumed_label(), width) if job.labels else None
-        self._stores: list[InParts] = [models, self._metering, *filter(None, [self._join])]
-        self._counts = dict.fromkeys(_COUNTS, 0)
-        self._rejected: Counter[str] = Counter()
-        self._changed = {"job", "progress"}
+        self._progress = Progress(job, roles, models)
+        self._stores: list[InParts] = [self._progress, models, self._metering]
+        if self._join:
+            self._stores.append(self._join)
 
     def process(
         self, rows: pa.RecordBatch, is_label: Mask | None = None, stamps: Ints | None = None
@@ -87,28 +86,25 @@ class Task:
 
         rejects = sorted(sheet.rejects, key=lambda reject: reject.row)
         self.count_rejects(rejects)
-        for name, count in zip(_COUNTS, (sheet.size, len(answered), len(learnt)), strict=True):
-            self._counts[name] += count
-        if sheet.size:
-            self._changed.add("progress")
+        self._progress.advance(sheet.size, len(answered), len(learnt))
         served = events.served[len(events.served) - len(answered) :, PREDICTION].copy()
         predictions = self._predictions(sheet, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
 
     def count_rejects(self, rejects: Sequence[Reject]) -> None:
         """Count input that never became a row."""
-        if rejects:
-            self._rejected.update(reject.reason for reject in rejects)
-            self._changed.add("progress")
+        self._progress.rejected.update(reject.reason for reject in rejects)
 
     def status(self) -> Status:
         """Return the counts, losses and regret so far."""
         one_aggregator = self.job.model.kind == "experts" and self.job.columns.key is None
         weights = self.estimator().weights if one_aggregator else {}
         return Status(
-            **self._counts,
+            consumed=self._progress.consumed,
+            predictions=self._progress.predictions,
+            examples=self._progress.examples,
             inherited=self._models.inherited_examples,
-            rejected=dict(self._rejected),
+            rejected=dict(self._progress.rejected),
             models=len(self._models.keys),
             reading=self._metering.monitor.reading(self._models.fleet.lexicon.name),
             join=self._join.status() if self._join else None,
@@ -132,18 +128,14 @@ class Task:
 
     def parts(self) -> dict[str, State]:
         """Return a copy of the whole state, in named parts."""
-        parts = {name: self._part(name) for name in ("job", "progress")}
-        for store in self._stores:
-            parts.update({name: store.part(name) for name in store.part_names()})
-        return {name: part for name, part in parts.items() if part is not None}
+        return {name: part for name, part in self._all_parts().items() if part is not None}
 
-    def changed_parts(self) -> dict[str, State | None]:
-        """Return the parts that changed since the last call or a restore. None means deleted."""
-        parts = {name: self._part(name) for name in sorted(self._changed)}
-        self._changed.clear()
-        for store in self._stores:
-            parts.update({name: store.part(name) for name in store.take_changes()})
-        return parts
+    def changed_parts(self) -> Mapping[str, State | None]:
+        """Return the parts that changed since the last call or a restore. None means deleted.
+
+        Each is copied out when it is read, which must be before the next batch.
+        """
+        return self._view({store: store.take_changes() for store in self._stores})
 
     @classmethod
     def restore(cls, job: Job | None, parts: Mapping[str, State]) -> Self:
@@ -162,16 +154,17 @@ class Task:
                 raise ValueError("the models do not fit the job's key")
             task = cls.__new__(cls)
             task._assemble(job, Roles(job, progress["roles"]), models, parts)
-            task._counts = {name: int(progress[name]) for name in _COUNTS}
-            task._rejected.update(msgspec.convert(progress["rejected"], dict[str, int]))
-            task._changed = set() if job == stored else {"job"}
+            task._progress.restore(progress, stored)
+            learnt = {task._metering.monitor.examples, models.count_own_examples()}
+            if learnt != {task._progress.examples}:
+                raise ValueError("its parts disagree on how much has been learnt")
             if task._join:
                 task._join.restore(parts, len(models.keys))
         return task
 
     def save(self, path: str | os.PathLike[str], extra: State | None = None) -> None:
         """Write a checkpoint. `extra` is the caller's own, such as a position in a file."""
-        checkpoint.write(path, {"kind": "task", "parts": self.parts(), "extra": extra})
+        checkpoint.write(path, {"kind": "task", "parts": self._all_parts(), "extra": extra})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], job: Job | None = None) -> Task:
@@ -181,15 +174,20 @@ class Task:
             raise CheckpointError(f"{path} holds a lone estimator; open it with ocostream.load")
         return task
 
-    def _part(self, name: str) -> State | None:
-        if name == "job":
-            return dict(msgspec.to_builtins(self.job))
-        return {
-            **self._counts,
-            "rejected": dict(sorted(self._rejected.items())),
-            "roles": self._roles.state(),
-            "models": self._models.summary(),
-        }
+    def _all_parts(self) -> Mapping[str, State | None]:
+        return self._view({store: store.part_names() for store in self._stores})
+
+    def _view(self, names: Mapping[InParts, list[str]]) -> Mapping[str, State | None]:
+        consumed = self._progress.consumed
+
+        def read(store: InParts, name: str) -> State | None:
+            if self._progress.consumed != consumed:
+                raise RuntimeError("the task has moved on since these parts were asked for")
+            return store.part(name)
+
+        return checkpoint.Lazy(
+            {n: partial(read, store, n) for store in names for n in names[store]}
+        )
 
     def _assign_models(self, sheet: Sheet, fields: Fields) -> Ints:
         if fields.keys is None:

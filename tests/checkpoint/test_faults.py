@@ -173,6 +173,15 @@ def test_an_index_that_points_nowhere_never_reaches_compiled_code(path):
         Task.restore(None, parts)
 
 
+@pytest.mark.parametrize("stale", ["models/0", "meter", "progress"])
+def test_parts_of_different_commits_are_not_mixed(stale):
+    task = Task.load(FOLDER / "task.ckpt")
+    before = task.parts()
+    after = run_arrow(events(PROBED, PROBED), task).parts()
+    with pytest.raises(CheckpointError, match="disagree"):
+        Task.restore(None, {**after, stale: before[stale]})
+
+
 def test_no_part_of_a_task_can_go_missing():
     parts = checkpoint.read(FOLDER / "task.ckpt")["parts"]
     for lost in parts:

@@ -64,6 +64,14 @@ def test_a_commit_writes_only_the_models_that_learnt():
     assert task.changed_parts().keys() == {"progress", "meter", "models/7"}
 
 
+def test_changed_parts_cannot_be_read_after_the_next_batch():
+    task = trained(KEYED)
+    stale = task.changed_parts()
+    task.process(shops(["a"]))
+    with pytest.raises(RuntimeError, match="moved on"):
+        dict(stale)
+
+
 @pytest.mark.parametrize(
     ("job", "key", "message"),
     [(ONE, "a", "name no key"), (KEYED, None, "name a key"), (KEYED, "z", "no model for")],

@@ -127,6 +127,12 @@ def test_experts_give_numbers_and_under_the_log_loss_probabilities():
     assert task.status().expert_weights == {"a": 1.0}
 
 
+def test_a_row_with_no_expert_is_counted_the_same_by_every_part():
+    task = task_of(Model("experts"))
+    process(task, a=[None, 1.0, None], y=[1, 2, 3])
+    assert Task.restore(None, task.parts()).status().examples == 3
+
+
 @pytest.mark.parametrize("job", [Job(columns=Columns("y")), joining(key="shop")])
 def test_an_empty_batch_changes_nothing(job):
     task = Task(job)

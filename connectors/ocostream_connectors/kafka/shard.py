@@ -57,7 +57,7 @@ def take_over(cluster: Cluster, topology: Topology, number: int, warm_start: Any
     return Shard(task, sink, inboxes, merge, is_new=not parts)
 
 
-def restore(topology: Topology, parts: dict[str, State]) -> Task:
+def restore(topology: Topology, parts: Mapping[str, State]) -> Task:
     try:
         return Task.restore(topology.job, parts)
     except CheckpointError as error:

@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -87,16 +88,17 @@ class Stored:
             raise self._unusable("records are missing or altered")
         return manifest
 
-    def parts(self) -> dict[str, State]:
+    def parts(self) -> Mapping[str, State]:
         chunks: dict[str, dict[int, bytes]] = defaultdict(dict)
         for key, value in self.records.items():
             if key != _MANIFEST_KEY:
                 name, _, number = key.decode().rpartition("#")
                 chunks[name][int(number)] = value
-        return {
-            name: checkpoint.decode(b"".join(found[number] for number in sorted(found)))
-            for name, found in chunks.items()
-        }
+
+        def decoded(found: dict[int, bytes]) -> State:
+            return checkpoint.decode(b"".join(found[number] for number in sorted(found)))
+
+        return checkpoint.Lazy({name: partial(decoded, found) for name, found in chunks.items()})
 
     def _unusable(self, cause: str) -> CheckpointError:
         return CheckpointError(

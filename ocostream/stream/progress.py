@@ -1,0 +1,51 @@
+"""A task's job and counts: the parts that are read first, and that say which others to expect."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import msgspec
+
+from ocostream.core.state import State
+from ocostream.stream.job import Job
+from ocostream.stream.models import Models
+from ocostream.stream.roles import Roles
+
+
+class Progress:
+    def __init__(self, job: Job, roles: Roles, models: Models) -> None:
+        self.consumed = self.predictions = self.examples = 0
+        self.rejected: Counter[str] = Counter()
+        self._job, self._roles, self._models = job, roles, models
+        self._saved: dict[str, object] = {}
+
+    def advance(self, consumed: int, predictions: int, examples: int) -> None:
+        self.consumed += consumed
+        self.predictions += predictions
+        self.examples += examples
+
+    def part_names(self) -> list[str]:
+        return ["job", "progress"]
+
+    def take_changes(self) -> list[str]:
+        saved = self._saved
+        self._saved = {"job": self._job, "progress": (self.consumed, self.rejected.total())}
+        return [name for name, mark in self._saved.items() if mark != saved.get(name)]
+
+    def part(self, name: str) -> State:
+        if name == "job":
+            return dict(msgspec.to_builtins(self._job))
+        return {
+            "consumed": self.consumed,
+            "predictions": self.predictions,
+            "examples": self.examples,
+            "rejected": dict(sorted(self.rejected.items())),
+            "roles": self._roles.state(),
+            "models": self._models.summary(),
+        }
+
+    def restore(self, state: State, stored_job: Job) -> None:
+        self.advance(*(int(state[count]) for count in ("consumed", "predictions", "examples")))
+        self.rejected.update(msgspec.convert(state["rejected"], dict[str, int]))
+        self.take_changes()
+        self._saved["job"] = stored_job
