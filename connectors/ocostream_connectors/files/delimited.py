@@ -106,7 +106,7 @@ class Delimited:
                 block_size=len(data) + 1,
                 column_names=list(map(str, range(self._width))),
             ),
-            csv.ParseOptions(self._delimiter, quote_char=b'"' in data and '"'),
+            csv.ParseOptions(delimiter=self._delimiter, quote_char=b'"' in data and '"'),
             csv.ConvertOptions(
                 check_utf8=False,
                 column_types={**dict.fromkeys(self._names, pa.string()), **types},
