@@ -91,6 +91,7 @@ class Rig:
         self.settings = kafka.KafkaSettings(**{**usual, "labels": labels, **settings})
         self.topics = self.settings.topics(name)
         self.processes = []
+        self.clients = [self.settings.client]  # which worker processes take in turn
         self.cluster = Cluster(kafka.KafkaSettings(address, self.topics.events))
 
     def close(self):
@@ -147,15 +148,15 @@ class Rig:
     def config(self):
         job = msgspec.to_builtins(self.job)
         sections = {name: job[name] for name in ("model", "columns", "labels") if job[name]}
-        sections["kafka"] = msgspec.to_builtins(self.settings)
+        client = self.clients[len(self.processes) % len(self.clients)]
+        sections["kafka"] = msgspec.to_builtins(self.settings) | {"client": client}
         sections |= {"kafka.security": sections["kafka"].pop("security"), "monitor": {"listen": ""}}
         lines = [f'name = "{self.job.name}"']
         for title, section in sections.items():
             lines.append(f"[{title}]")
             lines += [f"{k} = {json.dumps(v)}" for k, v in section.items() if v is not None]
-        path = self.folder / f"{self.job.name}.toml"
-        if not path.exists():
-            path.write_text("\n".join(lines))
+        path = self.folder / f"{self.job.name}-{len(self.processes)}.toml"
+        path.write_text("\n".join(lines))
         return path
 
     def tasks(self):

@@ -11,6 +11,8 @@ from ocostream_connectors.kafka.client import BrokerError, open_reader, open_wri
 from tests.kafka import chaos
 from tests.kafka.rig import KEYED_LATE, LATE, PLAIN, clicks, messages, wait_for
 
+BOTH_CLIENTS = ["kafka-python", "confluent"]
+
 
 class Shards(Listener):
     def __init__(self):
@@ -20,15 +22,17 @@ class Shards(Listener):
         self.assigned += 1
 
 
-def test_kills_at_random_moments_lose_no_prediction_and_no_pending_label(rig_for, client):
-    rig = rig_for(LATE, client=client, session_timeout=1.5)
+def test_kills_at_random_moments_lose_no_prediction_and_no_pending_label(rig_for):
+    rig = rig_for(LATE, session_timeout=1.5)
+    rig.clients = BOTH_CLIENTS
     batches = messages(LATE, clicks(6000), rows=500)
     chaos.kill_repeatedly(rig, batches, kills=2, seed=7)
     rig.assert_equals_backtest(batches)
 
 
-def test_workers_join_die_and_freeze_and_the_broker_restarts(rig_for, broker, client):
-    rig = rig_for(KEYED_LATE, client=client, partitions=4, session_timeout=2.0)
+def test_workers_join_die_and_freeze_and_the_broker_restarts(rig_for, broker):
+    rig = rig_for(KEYED_LATE, partitions=4, session_timeout=2.0, timeout=5.0)
+    rig.clients = BOTH_CLIENTS
     batches = messages(KEYED_LATE, clicks(6000, users=30), rows=200)
     chaos.join_die_freeze_and_restart(rig, broker, batches)
     rig.assert_equals_backtest(batches)

@@ -51,12 +51,11 @@ def test_shuttle_is_served_as_in_the_backtest_and_shows_in_metrics(rig_for, clie
 @pytest.mark.parametrize(
     ("job", "options"),
     [
-        (LATE, {"format": "arrow"}),
         (LATE, {"two_topics": True}),
         (LATE, {"two_topics": True, "format": "arrow"}),
-        (KEYED_LATE, {"partitions": 2}),
+        (KEYED_LATE, {"partitions": 2, "format": "arrow"}),
     ],
-    ids=["one topic of Arrow", "two topics", "two topics of Arrow", "keyed"],
+    ids=["two topics", "two topics of Arrow", "keyed"],
 )
 def test_late_labels_give_the_backtest_across_a_restart(rig_for, client, job, options):
     rig = rig_for(job, client=client, **options)

@@ -55,7 +55,7 @@ def test_large_state_restores_and_a_commit_writes_only_what_changed(rig_for):
 
 
 def test_a_compacted_state_topic_restores(rig_for, broker, client):
-    rig, batches = rig_for(PLAIN, client=client), messages(PLAIN, clicks(800), rows=100)
+    rig, batches = rig_for(PLAIN, client=client), messages(PLAIN, clicks(500), rows=100)
     eager = {"segment.ms": "100", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
     rig.cluster.create(rig.topics.state, 1, {"cleanup.policy": "compact", **eager})
     rig.produce()
@@ -78,7 +78,7 @@ def test_a_compacted_state_topic_restores(rig_for, broker, client):
         return has_empty_marker(broker, rig.topics.state)
 
     wait_for(compacted, seconds=45)
-    assert sum(message.key() == b"manifest" for message in rig.read(rig.topics.state)) < 7
+    assert sum(message.key() == b"manifest" for message in rig.read(rig.topics.state)) < 4
     rig.produce(batches[-1:])
     rig.serve()
     rig.assert_equals_backtest(batches)

@@ -58,8 +58,12 @@ def _connection(settings: KafkaSettings) -> dict[str, Any]:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except KafkaException as exception:
-        error = exception.args[0]
+    except (KafkaException, SystemError) as exception:
+        # A fatal error that is followed by a delivery report comes out wrapped in a SystemError.
+        cause = exception if isinstance(exception, KafkaException) else exception.__cause__
+        if not isinstance(cause, KafkaException):
+            raise
+        error = cause.args[0]
         if error.code() in _REFUSALS:
             raise InputError(f"Kafka refused: {error.str()}") from exception
         raise BrokerError(error.str()) from exception
@@ -182,6 +186,6 @@ class ConfluentWriter:
         within(self._timeout, finish)  # after a broker restart these can outlast their timeouts
 
     def close(self) -> None:
-        with suppress(KafkaException):
+        with suppress(BrokerError, InputError), _translated():
             self._producer.purge(blocking=False)
             self._producer.poll(0)

@@ -86,7 +86,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             consumer.partitions_for_topic(self._settings.events)
             consumer.subscribe([self._settings.events], listener=self)
             while not self._leaving.is_set():
-                consumer.poll(500)
+                consumer.poll(250)
         finally:
             with suppress(BrokerError):
                 within(2, lambda: consumer.close(autocommit=False))
