@@ -119,6 +119,9 @@ def test_each_arrow_type_has_a_meaning(tmp_path, suffix):
 def test_what_is_no_data_file_is_named(tmp_path, file):
     with pytest.raises(InputError, match="holds no Parquet"):
         read(tmp_path)
+    file("all: test", "Makefile")
+    with pytest.raises(InputError, match=r"read as Parquet, and .*Makefile is not"):
+        read(tmp_path)
     with pytest.raises(InputError, match=r"absent\.csv: No such file"):
         read(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="save the sheet as CSV"):

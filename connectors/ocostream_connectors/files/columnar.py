@@ -13,9 +13,10 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from ocostream.stream.buffers import to_arrow
 
+from ocostream.errors import InputError
 from ocostream.stream import cells
+from ocostream.stream.buffers import to_arrow
 from ocostream_connectors.files.column_types import ColumnTypes
 from ocostream_connectors.files.inputs import Input, files_at
 from ocostream_connectors.files.layout import Block, Layout
@@ -40,10 +41,8 @@ class Columnar:
         self.fraction: float | None = None
 
     def folder(self, path: str) -> Iterator[Block]:
-        import pyarrow.parquet as pq
-
         files = files_at(path)
-        total = sum(pq.read_metadata(file).num_rows for file in files)
+        total = sum(map(_row_count, files))
         for file in files:
             folders = file.parent.relative_to(path).parts
             pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
@@ -115,6 +114,17 @@ class Columnar:
         first = self._rows + 1
         self._rows += batch.num_rows
         return Block(columns, np.arange(first, self._rows + 1))
+
+
+def _row_count(file: Path) -> int:
+    import pyarrow.parquet as pq
+
+    try:
+        return int(pq.read_metadata(file).num_rows)
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f"a folder is read as Parquet, and {file} is not, or is cut short"
+        ) from error
 
 
 def _batch_rows(width: int, size: int, rows: int) -> int:
