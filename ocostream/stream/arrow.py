@@ -56,6 +56,8 @@ def _batches(data: Any, job: Job) -> Iterator[Batch]:
     for number, rows in enumerate(data):
         if not isinstance(rows, pa.RecordBatch):
             raise InputError(f"expected Arrow record batches, and found a {type(rows).__name__}")
+        # pandas exports an unnamed index as a column, which would become a feature.
+        rows = rows.drop_columns([n for n in rows.schema.names if n.startswith("__index_level_")])
         if number == 0:
             _check_columns(rows.schema.names, job)
         for start in range(0, rows.num_rows, _MOST_ROWS):

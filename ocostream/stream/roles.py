@@ -107,7 +107,9 @@ class Roles:
         setting = self._job.labels.on_timeout if self._job.labels else "drop"
         label = math.nan if setting == "drop" else self.target.label_of(setting)
         if label is None:
-            raise InputError(f'`on_timeout` is "drop" or a label to assume, not {setting!r}')
+            raise InputError(
+                f'`on_timeout` is "drop" or a label such as false or 0, not {setting!r}'
+            )
         return label
 
     def read(self, sheet: Sheet, stamps: Ints | None) -> Fields:

@@ -94,7 +94,9 @@ def target_of(job: Job, negative: str | None = None) -> Classes | Quantities:
     """Return the reader of a job's target, given the negative class if one was met before."""
     if not job.has_classes:
         return Quantities()
-    return Classes(job.columns.positive, job.columns.negative if negative is None else negative)
+    return Classes(
+        job.columns.positive, negative if job.columns.negative is None else job.columns.negative
+    )
 
 
 def class_name(value: object) -> str:

@@ -137,7 +137,7 @@ def test_a_lost_shard_is_dropped_and_reports_nothing():
         lambda: TABLE.to_reader(7),
         lambda: iter(TABLE.to_batches(7)),
         lambda: TABLE.to_batches()[0],
-        lambda: TABLE.to_pandas(),
+        lambda: TABLE.to_pandas().set_axis(np.arange(40) ** 2),
         lambda: pl.from_arrow(TABLE),
     ],
 )

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ocostream import checkpoint
 from ocostream.stream import Columns, Job, Model, Task
 from tests.stream.rig import Store, counts, event, feed, joining, label, unruly_messages
 
@@ -20,7 +19,8 @@ JOBS = {
 def figures(task):
     status = task.status()
     reading = status.reading
-    models = [checkpoint.encode(task.estimator(key).state()) for key in task.keys() or [None]]
+    # Not the models' bytes: how much spare room they keep follows the batches' widths.
+    models = [task.estimator(key).weights for key in task.keys() or [None]]
     scores = reading.running, reading.window, reading.regret, reading.features
     return status.consumed, status.examples, status.rejected, status.join, scores, models
 
@@ -30,7 +30,7 @@ def run(job, messages, cuts=(), restarts=0.0):
     served, rejected = [], []
     for start, stop in itertools.pairwise([0, *cuts, len(messages)]):
         outcome = feed(task, messages[start:stop])
-        served += outcome.predictions["probability"].to_pylist()
+        served += outcome.predictions.columns[-1].to_pylist()
         rejected += [(start + reject.row, reject.reason) for reject in outcome.rejects]
         if random.random() < 3 * restarts:
             store.commit(task)
@@ -66,6 +66,17 @@ def test_every_event_and_label_is_accounted_for(job):
     if not job.labels.hold_back:
         ends = count["matched"] + count["timed_out"] + count["duplicate_id"]
         assert len(outcome.predictions) == ends
+
+
+@pytest.mark.parametrize("kind", ["logistic", "regression", "experts"])
+def test_it_does_not_matter_whether_a_missing_value_has_a_column(kind):
+    random, job = np.random.default_rng(0), Job(columns=Columns("y"), model=Model(kind))
+    messages = []
+    for _ in range(1200):
+        x = {f"x{j:02}": random.normal(j) for j in range(30) if random.random() < 3 / (j + 1)}
+        messages.append({**x, "y": float(x["x00"] + random.normal() > 0)})
+    cuts = [*range(1, 20), *range(20, 1200, 37)]
+    assert run(job, messages, cuts, restarts=0.1) == run(job, messages)
 
 
 def test_the_meter_reads_the_same_from_its_own_thread():
