@@ -132,7 +132,6 @@ def classifier_portfolio() -> Blend:
     return Blend(
         Rescaled(Coordinatewise(COCOB(epsilon=0.5))),  # carries the guarantee
         Newton(prior=3.0, drift=1e-5, full=128),  # untangles correlated features
-        Newton(prior=0.3, drift=1e-4, intercept_drift=0.01),  # is wary of noise
         Newton(prior=3.0, drift=0.01, intercept_drift=3.0),  # tracks the last few rows
         mixer=MLPoly(floored=True, guarded=True),
     )
@@ -155,10 +154,8 @@ def expert_portfolio() -> Blend:
         MLPoly(),  # as published: the best fixed mix
         MLPoly(linearised=False),  # the best expert
         MLPoly(guarded=True),  # the best mix, after an outlier
-        *(
-            MLPoly(discount, linearised, floored=True, guarded=True)  # the best of late
-            for discount in (0.99, 0.9)
-            for linearised in (True, False)
-        ),
+        MLPoly(discount=0.99, floored=True, guarded=True),  # the best mix of late
+        MLPoly(discount=0.9, floored=True, guarded=True),  # of the last few rows
+        MLPoly(discount=0.9, linearised=False, floored=True, guarded=True),
         mixer=MLPoly(guarded=True),
     )
