@@ -46,6 +46,7 @@ class LinearModel(NamedTuple):
     totals: Records
     scratch_by_slot: Floats  # the memory behind the learner's `slot_*` arrays
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
+    scratch_kept: Floats  # the members' margins as served, while a row is scored again
 
     def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
         totals, members = self.totals[0], self.scratch_members
@@ -59,12 +60,13 @@ class LinearModel(NamedTuple):
         if not action & LEARN:
             return
 
+        for k in range(len(members)):
+            self.scratch_kept[k] = members[k] if action & PREDICT else served[MEMBERS + k]
         if self.scaler.observe(raw, self.learner):
             x = self.scaler.row(raw)
             margin = self.learner.dot(x)
-        if action == LEARN:
-            for k in range(len(members)):
-                members[k] = served[MEMBERS + k]
+        for k in range(len(members)):
+            members[k] = self.scratch_kept[k]
         # Only ratios of sample weights should count, not their units.
         relative_weight = weight * (totals.examples + 1.0) / (totals.weight + 1.0)
         loss = Loss(self.kind, label, relative_weight, self.quantile)
@@ -97,10 +99,8 @@ class LinearModel(NamedTuple):
             totals.origin = served = loss.label
         label = self.guard.tame(loss.label - totals.origin, margin)
         if self.kind != SQUARED and self.scaler.fit_intercept:
-            size = abs(label - margin)  # unlike the served error, this is safe from outliers
-            self.coverage.learn(
-                self.quantile, math.copysign(size, loss.label - served), loss.weight
-            )
+            excess = math.copysign(label - margin, loss.label - served)  # of a tamed size
+            self.coverage.learn(self.quantile, excess, loss.weight)
         # A far-out feature is followed in predicting, but pulls no harder than a usual one.
         pull = _CLIP_FOR_CLASSES / max(largest_value, _CLIP_FOR_CLASSES)
         return Loss(self.kind, label, loss.weight * pull, self.quantile)
@@ -142,6 +142,9 @@ class LinearBlueprint:
     def start(self, size: int) -> LinearModel:
         objective = self.objective
         learner, by_slot = side_by_side(start_bounded(self.recipe, size), size)
+        members = (
+            learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0)
+        )
         kind = KINDS[objective.loss]
         clip = _CLIP_FOR_CLASSES if kind in (LOGISTIC, HINGE) else _CLIP_FOR_QUANTITIES
         return LinearModel(
@@ -154,5 +157,6 @@ class LinearBlueprint:
             coverage(),
             records(1, examples=0.0, weight=0.0, origin=0.0),
             by_slot,
-            learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0),
+            members,
+            members.copy(),
         )

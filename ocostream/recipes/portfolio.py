@@ -131,7 +131,7 @@ def classifier_portfolio() -> Blend:
     """Return the default learner of the classifiers."""
     return Blend(
         Rescaled(Coordinatewise(COCOB(epsilon=0.5))),  # carries the guarantee
-        Newton(prior=3.0, drift=1e-5, full=128),  # untangles correlated features
+        Newton(prior=10.0, drift=1e-5, full=128),  # untangles correlated features
         Newton(prior=3.0, drift=0.01, intercept_drift=3.0),  # tracks the last few rows
         mixer=MLPoly(floored=True, guarded=True),
     )

@@ -8,8 +8,6 @@ import pytest
 
 from ocostream import ParameterFreeClassifier
 from ocostream.errors import InputError
-from ocostream.estimators import LEARN, PREDICT, Fleet, Steps
-from ocostream.features import encode
 from ocostream.stream import Columns, Job, Labels, Task, run_arrow
 from tests.stream.rig import HOUR, batch_of, counts, event, feed, joining, label, reasons
 
@@ -51,11 +49,8 @@ def test_prompt_labels_are_learnt_before_the_next_prediction():
     y = x + random.normal(size=300) > 0
     pairs = [(event(n, n, x=x[n]), label(n, n, bool(y[n]))) for n in range(300)]
     outcome = feed(Task(joining()), [message for pair in pairs for message in pair])
-    fleet = Fleet(ParameterFreeClassifier())
-    steps = Steps(np.arange(600) // 2, np.full(600, fleet.add()), np.tile([PREDICT, LEARN], 300))
-    served = np.empty((300, fleet.served_width))
-    fleet.run(encode(pa.table({"x": x})).rows, steps, y, np.ones(300), served)
-    assert outcome.predictions["probability"].to_pylist() == served[:, 0].tolist()
+    expected = ParameterFreeClassifier().predict_learn_many(pa.table({"x": x}), y)
+    assert outcome.predictions["probability"].to_pylist() == expected.tolist()
 
 
 def test_an_event_that_brings_its_target_does_not_wait():
