@@ -15,8 +15,8 @@ def run(source: Source, listeners: Sequence[Listener] = (), commit_every: Interv
     """Move batches from `source` through their tasks to their sinks, until the source ends.
 
     A shard commits `commit_every` seconds after its first uncommitted batch, when it is revoked,
-    and at the end. `commit_every` may be a function of the shard's name. If anything raises,
-    nothing more is committed.
+    and at the end. `commit_every` may be a function of the shard, asked anew each time.
+    If anything raises, nothing more is committed.
     """
     shards = _Shards(listeners, commit_every)
     for item in source:
@@ -32,13 +32,13 @@ def run(source: Source, listeners: Sequence[Listener] = (), commit_every: Interv
 
 
 class _Shards:
-    """The shards that this process runs, and when each must next commit."""
+    """The shards that this process runs, and since when each has uncommitted batches."""
 
     def __init__(self, listeners: Sequence[Listener], commit_every: Interval) -> None:
         self._listeners = listeners
         self._interval = commit_every if callable(commit_every) else lambda _: commit_every
         self._running: dict[str, Assigned] = {}
-        self._due: dict[str, float] = {}
+        self._open_since: dict[str, float] = {}
 
     def assign(self, assigned: Assigned) -> None:
         self._drop(assigned.shard)
@@ -51,7 +51,7 @@ class _Shards:
         if shard is None:  # read before the shard was lost; its next owner reads it again
             return
         started = time.monotonic()
-        self._due.setdefault(batch.shard, started + self._interval(batch.shard))
+        self._open_since.setdefault(batch.shard, started)
         shard.task.count_rejects(batch.unreadable)
         outcome = shard.task.process(batch.rows, batch.is_label, batch.stamps)
         with self._dropping_if_lost(batch.shard):
@@ -61,17 +61,19 @@ class _Shards:
                 listener.on_batch(shard.task, batch, outcome, seconds)
 
     def revoke(self, revoked: Revoked) -> None:
-        if revoked.commit and revoked.shard in self._due:
+        if revoked.commit and revoked.shard in self._open_since:
             self._commit(revoked.shard)
         self._drop(revoked.shard)
 
     def commit_due(self, now: float) -> None:
-        for name in [name for name, due in self._due.items() if due <= now]:
+        for name in [
+            name for name, since in self._open_since.items() if since + self._interval(name) <= now
+        ]:
             self._commit(name)
 
     def _commit(self, name: str) -> None:
         shard = self._running[name]
-        del self._due[name]
+        del self._open_since[name]
         with self._dropping_if_lost(name):
             shard.sink.commit(shard.task)
             if self._listeners:
@@ -80,7 +82,7 @@ class _Shards:
                     listener.on_commit(name, status)
 
     def _drop(self, name: str) -> None:
-        self._due.pop(name, None)
+        self._open_since.pop(name, None)
         if self._running.pop(name, None):
             for listener in self._listeners:
                 listener.on_drop(name)
