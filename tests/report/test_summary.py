@@ -85,6 +85,22 @@ def test_the_verdict_is_against_the_best_baseline(summary, loss, previous, examp
     assert words in verdict.text
 
 
+def test_an_empty_baseline_is_named_and_is_no_rival():
+    job = Job(columns=Columns(target="y"), baselines=("old",))
+    task = play(job, [batch(clicks(2000) | {"old": np.full(2000, np.nan)})])
+    verdict = summarize(job, task.status())["verdict"]
+    assert verdict.startswith("Beats every baseline")
+    assert verdict.endswith("empty or a copy of the model: old.")
+
+
+def test_a_terminal_gets_the_verdict_in_whole_words(summary):
+    console = Console(file=io.StringIO(), width=50, force_terminal=True, color_system=None)
+    print_summary(summary, console)
+    lines = console.file.getvalue().split("\n\n")[-1].splitlines()
+    assert max(map(len, lines)) <= 50
+    assert " ".join(lines).split() == summary["verdict"].split()
+
+
 @pytest.mark.parametrize(
     ("text", "holds"),
     [

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from ocostream.meter.reading import CONSTANT
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS
 from ocostream_connectors.report.wording import (
     baseline_name,
     counted,
@@ -31,6 +32,18 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if examples < FEW_EXAMPLES:
         return Verdict("fair", f"No verdict: it takes more than {counted(examples, 'example')}.")
 
+    # A column pays what the model paid wherever it is empty, so an empty one would always tie.
+    columns = (name for name in rivals if name not in (CONSTANT, PREVIOUS, EXPERT_MEAN))
+    echoes = [name for name in columns if math.isclose(rivals[name], loss)]
+    tone, text = _compare(summary, {name: rivals[name] for name in rivals if name not in echoes})
+    if echoes:
+        names = ", ".join(map(baseline_name, echoes))
+        text += f" Left out, as empty or a copy of the model: {names}."
+    return Verdict(tone, text)
+
+
+def _compare(summary: Mapping[str, Any], rivals: Mapping[str, float]) -> Verdict:
+    loss = summary["mean_loss"]
     # Where baselines tie, the constant is the plainer one to name.
     strongest = min(rivals, key=lambda name: rivals[name] * (1 if name == CONSTANT else 1.001))
     rival = baseline_name(strongest)
