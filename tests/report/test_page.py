@@ -88,6 +88,15 @@ def test_rare_categories_do_not_crowd_out_a_number():
     assert effects == pytest.approx({"user=0": -10, "user=20": 10, "age": 0.1}, rel=0.1)
 
 
+def test_many_columns_of_categories_leave_half_the_list_to_numbers():
+    weights = {f"column{k}={value}": 9.0 * value for k in range(8) for value in (-1, 0, 1)}
+    weights |= {f"number{k}": 0.1 * k for k in range(8)}
+    reading = play(CLICKS, [batch(clicks(10))]).status().reading
+    names = [name for name, *_ in top_weights(weights, reading, "").table.rows]
+    assert names[:5] == [f"number{k}" for k in (7, 6, 5, 4, 3)]
+    assert [name[:6] for name in names[5:]] == ["column"] * 5
+
+
 def test_history_is_bounded_evenly_spaced_and_leaves_the_model_alone():
     history, rows = History(), batch(clicks(5000))
     watched = play(CLICKS, history.paced([rows]), history)

@@ -50,14 +50,11 @@ def expert_shares(weights: Mapping[str, float], whose: str) -> Card:
     return Card(f"Expert weights{whose}", "Shares of the forecast at the end.", table=table)
 
 
-def _effects(weights: Mapping[str, float], deviations: Mapping[str, float]) -> dict[str, float]:
-    """Put weights on one scale. Only two categories a column, or rare ones would fill the list."""
+def _category_effects(weights: Mapping[str, float]) -> dict[str, float]:
+    """Return each column's two extreme categories, or one column's rare ones would be all."""
     effects, columns = {}, defaultdict(list)
     for name, weight in weights.items():
-        if name in deviations or "=" not in name:
-            effects[name] = weight * deviations.get(name, 1.0)
-        else:
-            columns[name.partition("=")[0]].append((weight, name))
+        columns[name.partition("=")[0]].append((weight, name))
     for categories in columns.values():
         # What a column's categories have in common is really part of the intercept.
         common = statistics.median(weight for weight, _ in categories) if categories[1:] else 0.0
@@ -65,9 +62,22 @@ def _effects(weights: Mapping[str, float], deviations: Mapping[str, float]) -> d
     return effects
 
 
+def _largest(effects: Mapping[str, float], count: int) -> list[str]:
+    return heapq.nlargest(count, effects, key=lambda name: abs(effects[name]))
+
+
 def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> Card:
-    effects = _effects(weights, {feature.name: feature.deviation for feature in reading.features})
-    names = heapq.nlargest(TOP_WEIGHTS, effects, key=lambda name: abs(effects[name]))
+    """List numbers before categories: a rare category's weight is large, yet seldom applies."""
+    deviations = {feature.name: feature.deviation for feature in reading.features}
+    numbers = {
+        name: weight * deviations.get(name, 1.0)
+        for name, weight in weights.items()
+        if name in deviations or "=" not in name
+    }
+    categories = _category_effects({name: weights[name] for name in weights if name not in numbers})
+    names = _largest(numbers, TOP_WEIGHTS - min(len(categories), TOP_WEIGHTS // 2))
+    names += _largest(categories, TOP_WEIGHTS - len(names))
+    effects = numbers | categories
     shown = [effects[name] for name in names]
     table = Table(
         ("feature", "weight", "effect"),
@@ -76,7 +86,7 @@ def top_weights(weights: Mapping[str, float], reading: Reading, whose: str) -> C
         bars(shown, ["model" if effect > 0 else "tint0" for effect in shown]),
     )
     note = (
-        "A number's effect is for one standard deviation. A category's is against its column's "
-        "median, and only the two extremes are shown."
+        "Numbers first, by the effect of one standard deviation. Then each column's two extreme "
+        "categories, against its median."
     )
     return Card(f"Top weights{whose}", note, table=table)
