@@ -90,3 +90,12 @@ def test_inspect_opens_a_lone_estimator_and_keeps_its_names_inert():
 @pytest.mark.parametrize("source", ["absent.ckpt", "clicks.csv", "job.toml", "."])
 def test_inspect_refuses_what_holds_no_model(source, config):
     refusal("inspect", source)
+
+
+def test_inspect_ranks_experts_by_their_share():
+    rows = (f"{k % 2},{k % 2 + 0.01},{100 * (k % 7)}\n" for k in range(300))
+    Path("forecasts.csv").write_text("y,near,wild\n" + "".join(rows))
+    succeeds("backtest", "forecasts.csv", "--target", "y", "--model", "experts", "--save", "e.ckpt")
+    heading, *lines = succeeds("inspect", "e.ckpt").out.splitlines()[-3:]
+    assert heading.split() == ["expert", "weight"]
+    assert [line.split()[0] for line in lines] == ["near", "wild"]

@@ -96,19 +96,20 @@ def _show(facts: _Facts, top: int) -> None:
 
 def _show_weights(facts: _Facts, top: int) -> None:
     """List numbers apart from categories, since rare categories would crowd them out."""
-    weights, deviations = facts["weights"], facts.get("deviations", {})
+    weights, is_linear = facts["weights"], "intercept" in facts
+    deviations = facts.get("deviations", {}) if is_linear else {}  # experts' shares need no scale
     effects = {name: weights[name] * deviations[name] for name in weights if name in deviations}
     numbers = sorted(effects, key=lambda name: -abs(effects[name]))[:top]
     others = [name for name in weights if name not in effects][:top]
     table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("feature" if "intercept" in facts else "expert", overflow="fold")
+    table.add_column("feature" if is_linear else "expert", overflow="fold")
     table.add_column("weight", justify="right")
     if numbers:
         table.add_column("effect of one deviation", justify="right")
     for name in numbers + others:
         effect = [f"{effects[name]:+.3g}"] if name in effects else []
         table.add_row(printable(name), f"{weights[name]:+.4g}", *effect)
-    if "intercept" in facts:
+    if is_linear:
         table.add_row("(intercept)", f"{facts['intercept']:+.4g}")
     terminal.out.print(table)
     if hidden := len(weights) - len(numbers) - len(others):
