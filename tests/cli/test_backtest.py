@@ -67,6 +67,21 @@ def test_a_bad_row_is_named_and_touches_nothing(clicks):
     assert "line 10, column 'price'" in result.err
 
 
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        (["--baseline", "city"], "'city' has no number in 600 of the first 600 rows"),
+        (["--baseline", "price"], "'price' is scored as a probability"),
+        (["--ignore", "city", "--ignore", "price"], "no column left to learn from"),
+        (["--target", "city", "--positive", "Olso"], "class 'Olso'; did you mean 'Oslo'?"),
+        (["--target", "city", "--positive", "oslo"], None),
+    ],
+)
+def test_a_setting_that_the_rows_do_not_bear_out_gets_a_note(options, note):
+    said = ocostream(*CLICKS, *options).err
+    assert note in said if note else "first rows" not in said
+
+
 def test_a_run_fails_when_most_rows_are_rejected():
     line = refusal("backtest", "clicks.csv", "--target", "city", "--model", "regression")
     assert "600 of 600 rows" in line
@@ -79,6 +94,7 @@ def test_a_run_fails_when_most_rows_are_rejected():
         (["backtest", "absent.csv", "--target", "y"], "absent.csv"),
         (["backtest", "--config", "absent.toml"], "absent.toml"),
         (["backtest", "clicks.csv"], "--target"),
+        (["backtest", "job.toml", "--target", "y"], "--config job.toml"),
         (["backtest", "clicks.csv", "--target", "clickd"], "did you mean 'clicked'"),
         (["backtest", "clicks.csv", "--target", "city"], "positive"),
         ([*CLICKS, "--ignore", "prise"], "did you mean 'price'"),

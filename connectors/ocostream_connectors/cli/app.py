@@ -121,6 +121,8 @@ def backtest(
 
     Each row is predicted before it is learnt. Give FILE and --target, or --config.
     """
+    if file and file.lower().endswith(".toml"):
+        raise InputError(f"FILE is the data; to run a config, write --config {file}")
     if config is None and (file is None or target is None):
         raise InputError("give a FILE and --target COL, or --config C.toml")
     settings = configs.load(

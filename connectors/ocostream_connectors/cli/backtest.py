@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ocostream.stream import Task
 from ocostream_connectors import files, report
-from ocostream_connectors.cli import jobs, progress, terminal
+from ocostream_connectors.cli import advice, jobs, progress, terminal
 from ocostream_connectors.cli.config import Config
 
 
@@ -38,7 +38,7 @@ def run(
     started = time.perf_counter()
     with jobs.open_file(config) as reader:
         task = Task(jobs.job_for(config, reader), warm_start)
-        terminal.notes(files.column_notes(reader))
+        terminal.notes(advice.on_file(reader, task.job))
         noted = reader.notes_by_column
         if config_path and task.job.model != config.job.model:
             terminal.note(jobs.KIND_IS_MISSING)
@@ -75,5 +75,5 @@ def show_rejects(rejections: files.Rejections, *, listed: bool) -> None:
     for example in rejections.examples:
         terminal.say("rejected", example, "bold yellow")
     if (more := rejections.total - len(rejections.examples)) > 0:
-        advice = "" if listed else "; --rejects OUT.csv lists them all"
-        terminal.say("rejected", f"{more:,} more{advice}", "bold yellow")
+        hint = "" if listed else "; --rejects OUT.csv lists them all"
+        terminal.say("rejected", f"{more:,} more{hint}", "bold yellow")

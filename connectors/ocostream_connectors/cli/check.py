@@ -9,7 +9,7 @@ from pathlib import Path
 from ocostream.errors import InputError
 from ocostream.stream import Batch, Job, Task
 from ocostream_connectors import files, kafka
-from ocostream_connectors.cli import jobs, terminal
+from ocostream_connectors.cli import advice, jobs, terminal
 from ocostream_connectors.cli.backtest import show_rejects
 from ocostream_connectors.cli.config import Config
 from ocostream_connectors.cli.spelling import nearest
@@ -42,7 +42,7 @@ def _check_file(config: Config) -> None:
     with jobs.open_file(config) as reader:
         if jobs.job_for(config, reader).model != job.model:
             raise InputError(jobs.KIND_IS_MISSING)
-        terminal.notes(files.column_notes(reader))
+        terminal.notes(advice.on_file(reader, job))
         rejections = files.Rejections(reader.unit)
         for batch in itertools.islice(files.messages(reader, job), _FILE_BATCHES):
             rejections.add(batch, task.process(batch.rows, batch.is_label, batch.stamps))

@@ -129,7 +129,9 @@ def column_notes(reader: Reader) -> list[str]:
 
 def _remark(name: str, column: pa.Array, target: pa.Array, *, explained: bool) -> str | None:
     if suspicions.is_local_date(column):
-        return "is read as categories; for dates to count as times, write them as 2024-03-31"
+        return (
+            "holds dates, read as categories; write them as 2024-03-31, or list it under `ignore`"
+        )
     if suspicions.is_id(name, column):
         return "looks like an id; name it as `id`, or list it under `ignore`"
     if suspicions.is_leak(column, target):

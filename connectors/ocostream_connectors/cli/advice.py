@@ -1,0 +1,42 @@
+"""Remarks on settings that a file's first rows do not bear out. Later rows may yet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from ocostream.stream import Job, cells
+from ocostream.stream.targets import class_name
+from ocostream_connectors import files
+from ocostream_connectors.cli.spelling import nearest
+
+
+def on_file(reader: files.Reader, job: Job) -> Iterator[str]:
+    sample = reader.sample
+    yield from files.column_notes(reader)
+    if not reader.features:
+        yield "the first rows have no column left to learn from"
+    if job.columns.positive is not None:
+        yield from _on_positive(job.columns.positive, sample[job.columns.target])
+    for name in job.baselines:
+        yield from _on_baseline(name, sample[name], of_probabilities=job.model.kind == "logistic")
+
+
+def _on_positive(positive: object, target: pa.Array) -> Iterator[str]:
+    words = [str(value) for value in cells.distinct(target)[0]]
+    if class_name(positive) not in map(class_name, words):
+        hint = f"; did you mean {match!r}?" if (match := nearest(str(positive), words)) else ""
+        yield f"none of the first rows has the positive class {positive!r}{hint}"
+
+
+def _on_baseline(name: str, column: pa.Array, *, of_probabilities: bool) -> Iterator[str]:
+    values = cells.as_numbers(column)[0]
+    if silent := int(np.isnan(values).sum()):
+        yield (
+            f"baseline {name!r} has no number in {silent:,} of the first {len(values):,} rows, "
+            "and is given the model's loss there"
+        )
+    if of_probabilities and ((values < 0) | (values > 1)).any():
+        yield f"baseline {name!r} is scored as a probability, but has values outside 0 to 1"
