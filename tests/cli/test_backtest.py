@@ -82,6 +82,12 @@ def test_a_setting_that_the_rows_do_not_bear_out_gets_a_note(options, note):
     assert note in said if note else "first rows" not in said
 
 
+def test_probabilities_are_no_baseline_for_margins():
+    Path("old.csv").write_text("a,old,y\n" + "1,0.9,1\n2,0.2,0\n" * 5)
+    result = succeeds("backtest", "old.csv", "--target=y", "--model=hinge", "--baseline=old")
+    assert "'old' is scored as a margin" in result.err
+
+
 def test_a_run_fails_when_most_rows_are_rejected():
     line = refusal("backtest", "clicks.csv", "--target", "city", "--model", "regression")
     assert "600 of 600 rows" in line

@@ -21,7 +21,7 @@ def on_file(reader: files.Reader, job: Job) -> Iterator[str]:
     if job.columns.positive is not None:
         yield from _on_positive(job.columns.positive, sample[job.columns.target])
     for name in job.baselines:
-        yield from _on_baseline(name, sample[name], of_probabilities=job.model.kind == "logistic")
+        yield from _on_baseline(name, sample[name], job.model.kind)
 
 
 def _on_positive(positive: object, target: pa.Array) -> Iterator[str]:
@@ -31,12 +31,15 @@ def _on_positive(positive: object, target: pa.Array) -> Iterator[str]:
         yield f"none of the first rows has the positive class {positive!r}{hint}"
 
 
-def _on_baseline(name: str, column: pa.Array, *, of_probabilities: bool) -> Iterator[str]:
+def _on_baseline(name: str, column: pa.Array, kind: str) -> Iterator[str]:
     values = cells.as_numbers(column)[0]
     if silent := int(np.isnan(values).sum()):
         yield (
             f"baseline {name!r} has no number in {silent:,} of the first {len(values):,} rows, "
             "and is given the model's loss there"
         )
-    if of_probabilities and ((values < 0) | (values > 1)).any():
+    outside = ((values < 0) | (values > 1)).any()
+    if kind == "hinge" and not outside and silent < len(values):
+        yield f"baseline {name!r} is scored as a margin (positive above 0), not as a probability"
+    if kind == "logistic" and outside:
         yield f"baseline {name!r} is scored as a probability, but has values outside 0 to 1"
