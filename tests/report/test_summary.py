@@ -75,7 +75,7 @@ def test_names_cannot_steer_the_terminal():
         (0.499, 0.9, 999, "fair", "Level"),
         (0.4, 0.2, 999, "poor", "100.0% above previous label"),
         (0.4, 0.0, 999, "poor", "makes no error"),
-        (0.4, 0.9, 99, "fair", "No verdict"),
+        (0.4, 0.9, 99, "fair", "takes 100 examples, not 99"),
     ],
 )
 def test_the_verdict_is_against_the_best_baseline(summary, loss, previous, examples, tone, words):

@@ -7,12 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS
-from ocostream_connectors.report.wording import (
-    baseline_name,
-    counted,
-    loss_name,
-    percent,
-)
+from ocostream_connectors.report.wording import baseline_name, loss_name, percent
 
 FEW_EXAMPLES = 100
 NARROW_LEAD = 0.02
@@ -30,7 +25,7 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if loss is None or not rivals:
         return Verdict("fair", "No verdict: no prediction could be scored against a label.")
     if examples < FEW_EXAMPLES:
-        return Verdict("fair", f"No verdict: it takes more than {counted(examples, 'example')}.")
+        return Verdict("fair", f"No verdict: it takes {FEW_EXAMPLES} examples, not {examples}.")
 
     # A column pays what the model paid wherever it is empty, so an empty one would always tie.
     columns = (name for name in rivals if name not in (CONSTANT, PREVIOUS, EXPERT_MEAN))

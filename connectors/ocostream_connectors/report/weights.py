@@ -52,7 +52,8 @@ def expert_shares(weights: Mapping[str, float], whose: str) -> Card:
 
 def _category_effects(weights: Mapping[str, float]) -> dict[str, float]:
     """Return each column's two extreme categories, or one column's rare ones would be all."""
-    effects, columns = {}, defaultdict(list)
+    effects: dict[str, float] = {}
+    columns = defaultdict(list)
     for name, weight in weights.items():
         columns[name.partition("=")[0]].append((weight, name))
     for categories in columns.values():
