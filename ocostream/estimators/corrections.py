@@ -18,9 +18,12 @@ class LabelGuard(NamedTuple):
 
     errors: Records
 
-    def tame(self, label: float, margin: float) -> float:
+    def tame(self, label: float, margin: float, is_settled: bool) -> float:
         errors, error = self.errors[0], abs(label - margin)
         limit = 3.0 * max(errors.peak, errors.latest)
+        if limit == 0.0 and is_settled:  # all labels were alike: the first to differ sets the scale
+            errors.peak = error
+            return margin
         tamed = min(error, limit) if limit > 0.0 else error
         errors.peak, errors.latest = max(0.999 * errors.peak, tamed), error
         return label if tamed == error else margin + (label - margin) * (tamed / error)

@@ -26,6 +26,7 @@ from ocostream.estimators.corrections import (
 from ocostream.estimators.steps import LEARN, MARGIN, MEMBERS, PREDICT, PREDICTION
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, most_slots, scaler
+from ocostream.features.scales import FEW
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.portfolio import start_bounded
 from ocostream.reductions.blend import BlendLearner
@@ -68,7 +69,7 @@ class LinearModel(NamedTuple):
         for k in range(len(members)):
             members[k] = self.scratch_kept[k]
         # Only ratios of sample weights should count, not their units.
-        relative_weight = weight * (totals.examples + 1.0) / (totals.weight + 1.0)
+        relative_weight = weight * (totals.examples + 1.0) / (totals.weight + weight)
         loss = Loss(self.kind, label, relative_weight, self.quantile)
         if loss.has_units() and self.scaler.standardize:
             loss = self.tamed(loss, margin, served[MARGIN], x.largest())
@@ -97,7 +98,7 @@ class LinearModel(NamedTuple):
         totals = self.totals[0]
         if totals.examples == 0.0 and self.scaler.fit_intercept:
             totals.origin = served = loss.label
-        label = self.guard.tame(loss.label - totals.origin, margin)
+        label = self.guard.tame(loss.label - totals.origin, margin, totals.examples >= FEW)
         if self.kind != SQUARED and self.scaler.fit_intercept:
             excess = math.copysign(label - margin, loss.label - served)  # of a tamed size
             self.coverage.learn(self.quantile, excess, loss.weight)

@@ -238,3 +238,26 @@ def test_ten_features_take_under_50_kb(kind):
     model = kind.clone()
     model.learn_many(*matrix_stream(kind, 1_000, width=10))
     assert model._raw_memory_usage < 50_000
+
+
+@each(LINEAR)
+@pytest.mark.parametrize("unit", [1e-9, 1e-3, 1e6])
+def test_sample_weights_may_come_in_any_units(kind, unit):
+    X, y = matrix_stream(kind, 500)
+    w = np.random.default_rng(0).uniform(0.2, 3.0, len(y))
+    given = kind.clone().predict_learn_many(X, y, w * unit)
+    assert given == pytest.approx(kind.clone().predict_learn_many(X, y, w), abs=1e-4)
+
+
+@each(REGRESSORS)
+@pytest.mark.parametrize("usual", [0.0, 10.0])
+def test_an_outlier_among_equal_labels_does_no_harm(kind, usual):
+    X, y = np.random.default_rng(0).normal(size=(1_000, 2)), np.full(1_000, usual)
+    y[500] = 1e4
+    assert kind.clone().predict_learn_many(X, y)[501:] == pytest.approx(usual, abs=0.01)
+
+
+def test_rare_labels_among_zeros_are_still_learnt():
+    y = np.where(np.arange(20_000) % 50 == 49, 500.0, 0.0)
+    given = ParameterFreeRegressor().predict_learn_many([{}] * len(y), y)
+    assert given[10_000:].mean() == pytest.approx(y.mean(), rel=0.1)
