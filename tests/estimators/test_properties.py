@@ -145,3 +145,9 @@ def test_threads_may_predict_with_one_model():
     for thread in threads:
         thread.join()
     assert answers == [2 * model.predict_many(rows).tolist()] * 3
+
+
+def test_a_flag_of_a_vanishing_size_has_a_finite_weight():
+    model = ParameterFreeRegressor()
+    model.learn_many([{"a": 1e-311}, {}] * 40, [0.0, 1.0] * 40)
+    assert np.isfinite(list(model.weights.values())).all()
