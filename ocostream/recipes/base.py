@@ -86,6 +86,11 @@ class Recipe(ABC):
         """Whether a round costs as much on a sparse row as on a dense one."""
         return any(part.visits_every_weight for part in self._parts() if isinstance(part, Recipe))
 
+    @property
+    def needs_curvature(self) -> bool:
+        """Whether its points can grow without end if it is told only gradients."""
+        return any(part.needs_curvature for part in self._parts() if isinstance(part, Recipe))
+
     def check_width(self, size: int, listed: float) -> None:
         """Refuse rows that list `listed` of `size` coordinates, if they would be far too slow."""
         if size > _WIDE and listed < _SPARSE * size and self.visits_every_weight:

@@ -38,6 +38,10 @@ class Newton(Recipe):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be finite and at least 0, not {getattr(self, name)}")
 
+    @property
+    def needs_curvature(self) -> bool:
+        return True
+
     def start(self, size: int) -> Learner:
         diagonal = diagonal_newton(size, self.prior, self.drift, self.intercept_drift)
         return full_newton(diagonal, self.full) if self.full else diagonal

@@ -38,6 +38,7 @@ class MagnitudeDirection(Recipe):
         check_recipe(self.direction, "MagnitudeDirection")
         if self.magnitude.on_simplex or self.magnitude.size not in (None, 1):
             raise InputError(f"the magnitude is one free number, which {self.magnitude} is not")
+        _check_first_order(self.magnitude, "MagnitudeDirection")
         self._ball(self.size or 1)
 
     def start(self, size: int) -> Learner:
@@ -86,6 +87,7 @@ class Sum(Recipe):
             check_recipe(recipe, "Sum")
             if recipe.on_simplex:
                 raise InputError(f"Sum would take {recipe} off the simplex; use Blend")
+            _check_first_order(recipe, "Sum")
         checks.common_size(self.first.size, self.second.size)
 
     def start(self, size: int) -> Learner:
@@ -195,8 +197,20 @@ class Constrained(Recipe):
     def visits_every_weight(self) -> bool:
         return True
 
+    @property
+    def needs_curvature(self) -> bool:
+        return False
+
     def plays_in(self, size: int) -> Domain:
         return self.domain
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         return 2.0 * self.recipe.regret_bound(competitor, horizon)
+
+
+def _check_first_order(recipe: Recipe, owner: str) -> None:
+    if recipe.needs_curvature:
+        raise InputError(
+            f"{owner} passes on only gradients, and Newton diverges without the loss's curvature; "
+            "use Blend, or a coin bettor"
+        )

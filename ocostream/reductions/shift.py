@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ocostream.core.arrays import Floats
 from ocostream.core.jit import compiled
-from ocostream.core.losses import Feedback, linear
+from ocostream.core.losses import Feedback, Loss, linear
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row
 from ocostream.core.vectors import inner_product
@@ -21,4 +21,11 @@ class ShiftLearner(NamedTuple):
         return self.inner.dot(x) + inner_product(self.offset, x)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        self.inner.update(x, linear(feedback.slope))
+        loss = feedback.loss
+        if loss.has_units():  # the inner learner fits what the offset leaves, curvature and all
+            known = inner_product(self.offset, x)
+            rest = Loss(loss.kind, loss.label - known, loss.weight, loss.quantile)
+            own = Feedback(feedback.slope, feedback.curvature, feedback.margin - known, rest)
+        else:
+            own = linear(feedback.slope)
+        self.inner.update(x, own)

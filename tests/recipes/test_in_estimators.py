@@ -23,11 +23,13 @@ from ocostream.recipes import (
     Custom,
     Game,
     MagnitudeDirection,
+    Newton,
     Shift,
     Simplex,
     Sum,
     best_of_l1_l2,
     play,
+    regressor_portfolio,
 )
 from tests.recipes.table import RECIPES, Descent, gradients_for
 
@@ -99,6 +101,23 @@ def test_a_shift_starts_an_estimator_from_known_weights():
     model = ParameterFreeRegressor(learner=learner, standardize=False)
     model.learn_one({"b": 1.0, "a": 1.0}, -0.5)
     assert (model.intercept, model.weights) == (0.5, {"a": 2.0, "b": -3.0})
+
+
+@pytest.mark.parametrize("recipe", [Newton(), regressor_portfolio()], ids=["newton", "default"])
+def test_a_shifted_learner_fits_what_the_offset_leaves(recipe):
+    (X, y), offset = stream(10), np.arange(11.0)
+    known = offset[0] + X @ offset[1:]
+    warm = ParameterFreeRegressor(learner=Shift(recipe, offset), standardize=False)
+    cold = ParameterFreeRegressor(learner=recipe, standardize=False)
+    served = warm.predict_learn_many(X, y + known) - known
+    np.testing.assert_allclose(served[1:], cold.predict_learn_many(X, y)[1:], atol=1e-6)
+
+
+def test_newton_is_refused_where_it_would_get_no_curvature():
+    with pytest.raises(InputError, match="curvature"):
+        Sum(KT(), regressor_portfolio())
+    with pytest.raises(InputError, match="curvature"):
+        MagnitudeDirection(Newton(), OSD(Ball()))
 
 
 def test_a_radius_holds_any_learner_but_refuses_wide_sparse_rows():
