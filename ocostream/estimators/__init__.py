@@ -11,6 +11,7 @@ from ocostream.estimators.steps import LEARN, PREDICT, Steps
 __all__ = [
     "LEARN",
     "PREDICT",
+    "STORABLE",
     "BlendClassifier",
     "BlendRegressor",
     "Estimator",
@@ -23,12 +24,12 @@ __all__ = [
     "from_state",
 ]
 
-_STORABLE = (ExpertAggregator, HingeClassifier, ParameterFreeClassifier, ParameterFreeRegressor)
+STORABLE = (ExpertAggregator, HingeClassifier, ParameterFreeClassifier, ParameterFreeRegressor)
 
 
 def from_state(state: State) -> Estimator:
     """Return the estimator whose `state()` this is."""
-    for cls in _STORABLE:
+    for cls in STORABLE:
         if cls.__name__ == state["class"]:
             return cls._from_state(state)
     raise ValueError(f"there is no estimator called {state['class']!r}")

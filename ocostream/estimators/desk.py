@@ -13,12 +13,17 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ocostream.core.arrays import Floats, Ints
 from ocostream.core.pinned import Pinned
 from ocostream.estimators.steps import blank_work
 from ocostream.features import Encoded, RawRows
 from ocostream.features.dicts import Features, as_number, in_order, names_of
 from ocostream.features.keys import category_key, column_key
+
+# `struct` would take these as their count of nanoseconds.
+_NUMPY_TIMES = frozenset([np.datetime64, np.timedelta64])
 
 
 class _Layout(NamedTuple):
@@ -40,20 +45,27 @@ class Desk:
     """Holds one row as work for the loop."""
 
     def __init__(self) -> None:
-        self.has_text = False
+        self.has_text = self._is_plain = False
         self._names: tuple[Hashable, ...] | None = None
         self._values: tuple[Any, ...] | None = None
         self._allocate(64)
 
     def lay(self, x: Features, label: float, weight: float) -> None:
-        names, values = tuple(x), tuple(x.values())
+        try:
+            names, values = tuple(x), tuple(x.values())
+        except (AttributeError, TypeError):
+            raise ValueError(
+                f"a row is a dict from names to values, not a {type(x).__name__}"
+            ) from None
         if names != self._names:
             self._arrange(names)
         self._label[0], self._weight[0] = label, weight
         try:
             if values == self._values:  # as when a row is learnt just after it was predicted
                 return
-            if not self.has_text:
+            if not (self._is_plain or self.has_text):
+                self._is_plain = _NUMPY_TIMES.isdisjoint(map(type, values))
+            if self._is_plain:
                 self._layout.pack(self._numbers, 0, *self._layout.sorted_values(values))
                 self._values = values
                 return
@@ -77,7 +89,7 @@ class Desk:
 
     def _lay_mixed(self, values: tuple[Any, ...]) -> None:
         columns, keys, _, pack = self._layout
-        numbers, own_keys = list(values), keys.copy()
+        numbers, own_keys, self._is_plain = list(values), keys.copy(), False
         for k, value in enumerate(numbers):
             if isinstance(value, str):
                 own_keys[k], numbers[k] = category_key(keys[k], value), 1.0
@@ -91,7 +103,7 @@ class Desk:
         if len(names) > len(self._keys):
             self._allocate(2 * len(names))
         self._layout, self._names, self.has_text = _layout(names), names, False
-        self._values = None
+        self._values, self._is_plain = None, False
         self._keys[: len(names)] = self._layout.keys
         self.works[0].rows.starts[1] = len(names)
 

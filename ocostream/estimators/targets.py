@@ -43,6 +43,8 @@ def as_weight(w: Any) -> float:
 
 def as_column(values: Any, count: int, check: Callable[[Any], float], what: str) -> Floats:
     """Return `count` values as floats, each as `check` would give it."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()  # what is masked becomes None, and is refused
     array = np.asarray(values)
     if array.shape not in ((count,), (count, 1)):
         raise ValueError(f"X has {count} rows, but {what} has the shape {array.shape}")

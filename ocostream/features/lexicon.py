@@ -88,7 +88,10 @@ class Lexicon:
         return lexicon
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_state, (self.state(),)
+        return type(self), (self.limit,), (self._table.keys[: len(self)].copy(), self._names)
+
+    def __setstate__(self, entries: tuple[Ints, list[Hashable]]) -> None:
+        self._append(*entries)  # a pickle, unlike a state, can hold a name of any type
 
     def _append(self, keys: Ints, names: list[Hashable]) -> None:
         self._reserve(len(names))
@@ -134,10 +137,12 @@ def _holds_all(table: KeyTable, keys: Ints) -> bool:
 def _storable(name: Hashable) -> Any:
     if isinstance(name, tuple):
         return [_storable(part) for part in name]
+    if isinstance(name, float):
+        return float(name)
     return int(name) if isinstance(name, Integral) else str(name)
 
 
 def _hashable(stored: Any) -> Hashable:
-    if not isinstance(stored, list | str | int):
+    if not isinstance(stored, list | str | int | float):
         raise ValueError(f"{stored!r} is no feature's name")
     return tuple(map(_hashable, stored)) if isinstance(stored, list) else stored

@@ -16,10 +16,13 @@ if TYPE_CHECKING:
 
 def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write an estimator, with its settings and its features' names, to a checkpoint."""
-    from ocostream.estimators import Estimator
+    from ocostream.estimators import STORABLE
 
-    if not isinstance(model, Estimator):
-        raise TypeError(f"save takes one of ocostream's estimators, not a {type(model).__name__}")
+    if type(model) not in STORABLE:  # `load` could not remake a subclass or a pipeline
+        raise TypeError(
+            f"save takes one of ocostream's estimators, not a {type(model).__name__}; "
+            "pickle a pipeline, a blend or a subclass"
+        )
     checkpoint.write(path, {"kind": "estimator", "estimator": model.state()})
 
 

@@ -10,12 +10,15 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from river import preprocessing
 
 from ocostream import (
     ExpertAggregator,
     HingeClassifier,
     ParameterFreeClassifier,
     ParameterFreeRegressor,
+    load,
+    save,
 )
 from ocostream.recipes import KT
 from tests.estimators.streams import ESTIMATORS, loop, matrix_stream, messy_stream, name
@@ -146,3 +149,42 @@ def test_a_bad_row_is_refused_and_changes_nothing(kind, x, y, w, cause):
 def test_a_mistake_names_its_cause(attempt, cause):
     with pytest.raises(ValueError, match=cause):
         attempt()
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[ns]", "timedelta64[ns]", "datetime64[D]"])
+def test_numpy_times_are_seconds_in_a_dict_as_in_a_frame(dtype):
+    times, labels = np.array([1, 2, "NaT", 3, 9], dtype), [1, 2, 4, 3, 9]
+    looped, batch = ParameterFreeRegressor(), ParameterFreeRegressor()
+    loop(looped, [{"t": time} for time in times], labels)
+    batch.learn_many(pd.DataFrame({"t": times}), labels)
+    assert looped.weights == pytest.approx(batch.weights)
+
+
+@pytest.mark.parametrize("row", [[1.0, 2.0], np.ones(2), pd.Series({"a": 1.0}), None])
+def test_a_row_that_is_no_dict_is_refused(row):
+    with pytest.raises(ValueError, match="a row is a dict"):
+        ParameterFreeRegressor().learn_one(row, 1.0)
+
+
+def test_a_masked_label_is_refused():
+    with pytest.raises(ValueError, match="finite number"):
+        ParameterFreeRegressor().learn_many(np.eye(2), np.ma.array([1.0, 2.0], mask=[0, 1]))
+
+
+def test_names_keep_their_type_when_stored(tmp_path):
+    model = ParameterFreeRegressor()
+    model.learn_many(pd.DataFrame(np.eye(2), columns=[0.5, 1.5]), [1, 2])
+    save(model, tmp_path / "model")
+    assert load(tmp_path / "model").weights == model.weights
+    model.learn_one({dt.date(2024, 1, 1): 1.0, None: 2.0, ("a", 1): "b"}, 3)
+    assert pickle.loads(pickle.dumps(model)).weights == model.weights
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    class Mine(ParameterFreeRegressor):
+        pass
+
+    for model in (Mine(), preprocessing.StandardScaler() | ParameterFreeRegressor()):
+        with pytest.raises(TypeError, match="pickle a pipeline"):
+            save(model, tmp_path / "model")
+    assert not list(tmp_path.iterdir())
