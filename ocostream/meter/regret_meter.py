@@ -97,7 +97,11 @@ class RegretMeter:
 
         A probability may come as river gives it, in a dict by class.
         """
+        if not isinstance(x, Mapping):
+            raise InputError(f"a row is a dict from names to values, not a {type(x).__name__}")
         if isinstance(prediction, Mapping):
+            if self._monitor.objective.loss == "hinge":
+                raise InputError("the hinge loss takes a margin, not probabilities: use margin_one")
             prediction = prediction.get(True, 1.0 - sum(prediction.values()) if prediction else 0.5)
         self._refuse_classes(prediction)
         figures = _number(y, "label"), _number(prediction, "prediction"), _number(w, "weight")

@@ -112,3 +112,13 @@ def test_blas_has_one_thread_until_the_last_meter_is_done():
 def test_showing_a_reading_needs_no_compiler():
     code = "import sys; from ocostream.meter import Reading; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_probabilities_are_not_taken_for_a_margin():
+    with pytest.raises(InputError, match="margin_one"):
+        RegretMeter("hinge").update({"a": 1.0}, True, {False: 0.4, True: 0.6})
+
+
+def test_a_row_that_is_no_dict_is_refused():
+    with pytest.raises(InputError, match="a row is a dict"):
+        RegretMeter("squared").update([0], 1.0, 1.0)
