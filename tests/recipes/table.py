@@ -1,5 +1,7 @@
 """Every recipe, with its rule in NumPy where the toolbox states one. Games have `SIZE` slots."""
 
+import re
+
 import numpy as np
 
 from ocostream.recipes import (
@@ -106,3 +108,8 @@ def gradients_for(recipe, zeros=0.0, rounds=40):
     g = np.clip(rng.normal(0.1, 0.2, (rounds, SIZE)), -0.44, 0.44) * [1, -1, 1, 1, -1]
     g *= rng.random(g.shape) >= zeros
     return np.abs(g) if isinstance(recipe, Hedge) else g
+
+
+def name(value):
+    """Name a test case alike in every process, which a function's address would not."""
+    return re.sub(" at 0x[0-9a-f]+", "", repr(value))

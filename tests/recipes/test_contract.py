@@ -15,9 +15,9 @@ from ocostream.errors import CheckpointError
 from ocostream.recipes import Game, Recipe, play
 from ocostream.recipes.game import _points
 from ocostream.recipes.stored import from_state, to_state
-from tests.recipes.table import RECIPES, SIZE, TABLE, gradients_for
+from tests.recipes.table import RECIPES, SIZE, TABLE, gradients_for, name
 
-every_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=repr)
+every_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=name)
 
 
 def holds_code(recipe):
@@ -44,7 +44,7 @@ def test_the_table_lists_every_recipe():
     assert [c for c in classes - {Recipe} if f"{c.__name__}(" not in repr(RECIPES)] == []
 
 
-@pytest.mark.parametrize(("recipe", "formula"), [row for row in TABLE if row[1]], ids=repr)
+@pytest.mark.parametrize(("recipe", "formula"), [row for row in TABLE if row[1]], ids=name)
 def test_it_agrees_with_its_formula(recipe, formula):
     g = gradients_for(recipe)
     assert_same(play(recipe, g), formula(g), recipe)
@@ -75,7 +75,7 @@ def test_a_pickled_game_resumes_exactly(recipe):
         game.tell(g[t])
 
 
-@pytest.mark.parametrize("recipe", [r for r in RECIPES if not holds_code(r)], ids=repr)
+@pytest.mark.parametrize("recipe", [r for r in RECIPES if not holds_code(r)], ids=name)
 def test_rounding_does_not_depend_on_where_its_arrays_lie(recipe):
     def points(gap):
         memory, used = np.zeros(1 << 18, np.uint8), 0
@@ -104,7 +104,7 @@ def test_a_snapshot_resumes_exactly(recipe):
     assert (interpret(twin, rows[6:]) == interpret(learner, rows[6:])).all()
 
 
-@pytest.mark.parametrize("recipe", [r for r in RECIPES if not r.on_simplex], ids=repr)
+@pytest.mark.parametrize("recipe", [r for r in RECIPES if not r.on_simplex], ids=name)
 def test_growing_keeps_what_was_learnt(recipe):
     rows, small = list(map(dense_row, gradients_for(recipe, rounds=8))), recipe.start(SIZE)
     interpret(small, rows)
