@@ -15,7 +15,6 @@ from ocostream.features.keys import Category, category_keys, column_key
 from ocostream.features.raw import Encoded, matrix_rows
 
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_ROWS_IN_CACHE = 1024
 
 
 def encode_columns(columns: Mapping[Any, Any], count: int) -> Encoded:
@@ -87,9 +86,8 @@ def _buffer(array: Any, dtype: Any) -> NDArray[Any]:
 
 
 def _side_by_side(columns: list[Floats], count: int) -> Floats:
-    matrix = np.empty((count, len(columns)))
-    for start in range(0, count, _ROWS_IN_CACHE):
-        block = slice(start, start + _ROWS_IN_CACHE)
-        for j, column in enumerate(columns):
-            matrix[block, j] = column[block]
-    return matrix
+    """Arrow transposes in cache-sized tiles, and gives up the GIL once where NumPy would often."""
+    if not (columns and count):
+        return np.empty((count, len(columns)))
+    arrays = [pa.Array.from_buffers(pa.float64(), count, [None, pa.py_buffer(c)]) for c in columns]
+    return np.asarray(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays)).to_tensor())

@@ -36,13 +36,18 @@ class Block(NamedTuple):
         return len(self.labels)
 
     def cut(self, start: int, stop: int) -> Block:
-        """Return a copy of some rows, which keeps no larger batch alive."""
+        """Return a view of some rows."""
         starts, keys, values, shared = self.rows
         starts = starts[start : stop + 1]
         span = slice(starts[0], starts[-1])
-        keys = keys if shared else keys[span]
-        rows = RawRows(starts - starts[0], keys.copy(), values[span].copy(), shared)
-        return Block(rows, *(column[start:stop].copy() for column in self[1:]))
+        rows = RawRows(starts - starts[0], keys if shared else keys[span], values[span], shared)
+        return Block(rows, *(column[start:stop] for column in self[1:]))
+
+    def copy(self) -> Block:
+        """Return rows that can be kept: they hold no larger batch alive, and no caller's arrays."""
+        starts, keys, values, shared = self.rows
+        rows = RawRows(starts.copy(), keys.copy(), values.copy(), shared)
+        return Block(rows, *(column.copy() for column in self[1:]))
 
     def last(self, count: int) -> Block:
         return self if count >= self.size else self.cut(self.size - count, self.size)

@@ -20,6 +20,7 @@ from ocostream.meter.moments import Moments
 FEW = 256  # while there are no more features than this, each gets a column
 MOST = 320  # after that, only common ones do, and no more than this
 
+_ROWS_IN_CACHE = 128
 _WILDEST = 1e150  # differences of raw values stay finite
 _COMMON_CATEGORY = 6  # rows in a whole block of the usual length
 _TRIM = 100.0  # in typical distances from the median: the most a value counts for in a scale
@@ -124,14 +125,16 @@ def _fill_table(
 ) -> bool:
     """Fill the matrix a column at a time, which is quicker. Give up at a key without a column."""
     width = len(rows.keys)
-    for k in range(width):
-        j = table.find(rows.keys[k])
-        if j == ABSENT:
-            return False
-        column, values, centre, gain = matrix[j + 1], rows.values[k:], centres[j], gains[j]
-        for t in range(len(column)):
-            value = values[np.uint64(t * width)]
-            column[t] = _scaled(value, centre, gain) if abs(value) < math.inf else 0.0
+    for start in range(0, matrix.shape[1], _ROWS_IN_CACHE):
+        for k in range(width):
+            j = table.find(rows.keys[k])
+            if j == ABSENT:
+                return False
+            column = matrix[j + 1][start : start + _ROWS_IN_CACHE]
+            values, centre, gain = rows.values[start * width + k :], centres[j], gains[j]
+            for t in range(len(column)):
+                value = values[np.uint64(t * width)]
+                column[t] = _scaled(value, centre, gain) if abs(value) < math.inf else 0.0
     return True
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import kernel
 from ocostream.meter.gram import gram
 from ocostream.meter.losses import Ramps
 from ocostream.meter.moments import widen
@@ -51,10 +52,20 @@ class Expansion(NamedTuple):
 
     def risks(self, rows: Rows, smoothing: float, firmness: Floats) -> Floats:
         """Return how wrong each row's expansion would be, if its margin moved as far as it may."""
-        reach = _REACH * np.sqrt((1.0 / firmness) @ np.square(rows.matrix))
+        variances = np.zeros(rows.size)
+        _add_variances(rows.matrix, firmness, variances)
+        reach = _REACH * np.sqrt(variances)
         moves = np.array((reach, -reach))
         errors = rows.ramps.values(self.margins + moves, smoothing) - self.moved(moves)
         return np.asarray(np.abs(errors).max(axis=0))
+
+
+@kernel
+def _add_variances(matrix: Floats, firmness: Floats, variances: Floats) -> None:
+    for j in range(len(matrix)):
+        column, give = matrix[j], 1.0 / firmness[j]
+        for t in range(len(column)):
+            variances[t] += give * column[t] * column[t]
 
 
 def expand(rows: Rows, point: Floats, smoothing: float) -> Expansion:

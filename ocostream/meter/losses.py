@@ -32,7 +32,7 @@ def margins_of(objective: Objective, predictions: Floats) -> Floats:
     if objective.loss != "logistic":
         return predictions
     p = np.clip(predictions, LEAST_PROBABILITY, 1.0 - LEAST_PROBABILITY)
-    return np.log(p) - np.log1p(-p)
+    return np.log(p / (1.0 - p))
 
 
 def best_constants(objective: Objective, labels: Floats, weights: Floats) -> Floats:

@@ -89,9 +89,10 @@ class Monitor:
         said = self._said(labels, baselines)
         batch = Block(rows, labels, np.minimum(weights, _HEAVIEST), predictions, losses, said)
         for piece in batch.pieces(self.examples):
-            self._waiting.append(piece)
             if piece.size == rows_to_cut(self.examples):
-                self._close(self._pending())
+                self._close(join([*self._waiting, piece]))
+            else:
+                self._waiting.append(piece.copy())
             self.examples += piece.size
         self._last_label = float(labels[-1])
 
@@ -152,7 +153,7 @@ class Monitor:
     def _close(self, block: Block) -> None:
         self._past, self._waiting = self._past.after(self.objective, block), []
         needed = max(self.window, BLOCK)
-        self._recent.append(block.last(needed))
+        self._recent.append(block.last(needed).copy())
         while sum(recent.size for recent in self._recent[1:]) >= needed:
             del self._recent[0]
 

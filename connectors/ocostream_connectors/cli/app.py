@@ -1,5 +1,7 @@
 """The commands and their options. Each loads its work on use, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import metadata
@@ -27,6 +29,7 @@ app = typer.Typer(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    atexit.register(gc.freeze)  # or Python spends a third of a second on numba's objects at exit
     try:
         with logs.shown_as("notes"):
             app(arguments, prog_name="ocostream")

@@ -23,7 +23,7 @@ from ocostream_connectors.files.layout import Block, Layout
 from ocostream_connectors.files.limits import BATCH_CELLS, MAX_LINE
 from ocostream_connectors.files.settings import FileSettings, advise
 
-_CHARACTERS_A_COLUMN = 2**16
+_CHARACTERS_A_COLUMN = 2**18
 _LARGEST_BLOCK = 8 * BATCH_CELLS
 _TOTALS = re.compile(r'"?(grand total|totals?|sum):?"?$', re.IGNORECASE)
 _QUOTED = r'"(?:[^"]++|"")*+'
