@@ -1,7 +1,7 @@
 """The quick way from one dict into the compiled loop.
 
 Most programs send the same columns row after row. Their order and keys are worked out once, and
-then a row costs one `struct.pack_into` on buffers that the loop already knows.
+then a row costs one `struct.pack` into buffers that the loop already knows.
 """
 
 from __future__ import annotations
@@ -29,15 +29,15 @@ _NUMPY_TIMES = frozenset([np.datetime64, np.timedelta64])
 class _Layout(NamedTuple):
     columns: list[Hashable]
     keys: list[int]
-    sorted_values: Callable[[tuple[Any, ...]], tuple[Any, ...]]
-    pack: Callable[..., None]
+    sorted_values: Callable[[list[Any]], tuple[Any, ...]]
+    pack: Callable[..., bytes]
 
 
 @functools.lru_cache(256)
 def _layout(names: tuple[Hashable, ...]) -> _Layout:
     columns, places = in_order(names), {name: k for k, name in enumerate(names)}
     sort = operator.itemgetter(*map(places.get, columns)) if len(names) > 1 else tuple
-    pack = struct.Struct(f"{len(columns)}d").pack_into
+    pack = struct.Struct(f"{len(columns)}d").pack
     return _Layout(columns, list(map(column_key, columns)), sort, pack)
 
 
@@ -46,13 +46,13 @@ class Desk:
 
     def __init__(self) -> None:
         self.has_text = self._is_plain = False
-        self._names: tuple[Hashable, ...] | None = None
-        self._values: tuple[Any, ...] | None = None
+        self._names: list[Hashable] | None = None
+        self._values: list[Any] | None = None
         self._allocate(64)
 
     def lay(self, x: Features, label: float, weight: float) -> None:
         try:
-            names, values = tuple(x), tuple(x.values())
+            names, values = [*x], [*x.values()]
         except (AttributeError, TypeError):
             raise ValueError(
                 f"a row is a dict from names to values, not a {type(x).__name__}"
@@ -66,7 +66,7 @@ class Desk:
             if not (self._is_plain or self.has_text):
                 self._is_plain = _NUMPY_TIMES.isdisjoint(map(type, values))
             if self._is_plain:
-                self._layout.pack(self._numbers, 0, *self._layout.sorted_values(values))
+                self._row[:] = self._layout.pack(*self._layout.sorted_values(values))
                 self._values = values
                 return
         except (struct.error, OverflowError, TypeError, ValueError):
@@ -97,15 +97,16 @@ class Desk:
                 numbers[k] = as_number(columns[k], value)
         self._keys[: len(keys)] = own_keys
         self.has_text = own_keys != keys
-        pack(self._numbers, 0, *numbers)
+        self._row[:] = pack(*numbers)
 
-    def _arrange(self, names: tuple[Hashable, ...]) -> None:
+    def _arrange(self, names: list[Hashable]) -> None:
         if len(names) > len(self._keys):
             self._allocate(2 * len(names))
-        self._layout, self._names, self.has_text = _layout(names), names, False
+        self._layout, self._names, self.has_text = _layout(tuple(names)), names, False
         self._values, self._is_plain = None, False
         self._keys[: len(names)] = self._layout.keys
         self.works[0].rows.starts[1] = len(names)
+        self._row = self.works[0].rows.values[: len(names)].view(np.uint8).data
 
     def _allocate(self, width: int) -> None:
         work = blank_work(width)
@@ -113,7 +114,6 @@ class Desk:
         self.served = _floats(work.served[0])
         self._label, self._weight = _floats(work.labels), _floats(work.weights)
         self._keys = work.rows.keys
-        self._numbers = _floats(work.rows.values)
 
 
 def _floats(array: Floats) -> memoryview[float]:
