@@ -1,8 +1,10 @@
 """SASL over TLS, and secrets that stay secret."""
 
 import logging
+import time
 
 import pytest
+from kafka.net.transport import KafkaSSLTransport
 
 from ocostream.errors import InputError
 from ocostream_connectors.kafka import KafkaSettings, Security
@@ -43,6 +45,18 @@ def test_a_wrong_password_or_an_unknown_certificate_is_named(rig_for, broker, ch
     with pytest.raises(InputError, match=cause) as raised:
         rig.serve()
     assert rig.settings.security.password not in str(raised.value)
+
+
+def test_a_refusal_that_is_read_together_with_the_hang_up_is_named(rig_for, broker, monkeypatch):
+    rig, receive = rig_for(PLAIN, **secured(broker, password="wrong")), KafkaSSLTransport._sock_recv
+
+    def late(transport):
+        time.sleep(0.4)  # the broker holds a refusal back for 0.1 s
+        return receive(transport)
+
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", late)
+    with pytest.raises(InputError, match="Authentication failed"):
+        rig.serve()
 
 
 def test_an_unreachable_broker_is_one_clear_line():

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from kafka import errors
@@ -14,6 +15,8 @@ from kafka.net.compat import KafkaNetClient
 from ocostream.errors import InputError
 from ocostream_connectors.kafka.client import BrokerError
 from ocostream_connectors.kafka.settings import KafkaSettings
+
+_Received = tuple[bytes, Exception | None]
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -62,16 +65,26 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, **configs: Any) -> None:
         super().__init__(**configs)
         self.failure: Exception | None = None
-        attempt = self._manager._connect
+        attempt, build = self._manager._connect, self._manager._build_transport
 
         async def noting_failure(node: Any, connection: Any, *args: Any, **kwargs: Any) -> None:
             await attempt(node, connection, *args, **kwargs)
             failure = connection.init_future.exception
-            # A broker that refuses a login also hangs up, and sometimes only that is seen.
             if self.failure is None or isinstance(failure, _REFUSALS):
                 self.failure = failure
 
-        self._manager._connect = noting_failure
+        async def keeping_last_words(*args: Any, **kwargs: Any) -> Any:
+            transport = await build(*args, **kwargs)
+            transport._sock_recv = partial(_data_before_error, transport._sock_recv)
+            return transport
+
+        self._manager._connect, self._manager._build_transport = noting_failure, keeping_last_words
+
+
+def _data_before_error(receive: Callable[[], _Received]) -> _Received:
+    """A broker refuses a login and hangs up. Reading both at once, the client drops the refusal."""
+    data, error = receive()
+    return data, None if data else error
 
 
 @contextmanager
