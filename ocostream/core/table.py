@@ -12,6 +12,7 @@ from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled, kernel
 
 ABSENT = -1
+_ONE_IN = 64
 
 
 @compiled
@@ -98,6 +99,15 @@ def table_of(keys: Ints, capacity: int) -> KeyTable:
     table.used[0] = len(keys)
     reindex(table)
     return table
+
+
+def estimate_unseen(table: KeyTable, keys: Ints) -> int:
+    """Estimate how many distinct keys the table lacks, from those that hash low."""
+    return _ONE_IN * len(np.setdiff1d(_sample(keys), _sample(table.keys[: table.size()])))
+
+
+def _sample(keys: Ints) -> Ints:
+    return keys.compress(keys.view(np.uint64) < 2**64 // _ONE_IN)
 
 
 @kernel

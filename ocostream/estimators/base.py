@@ -127,8 +127,8 @@ class Estimator(base.Estimator):
         count = encoded.rows.n_rows()
         served = np.empty((count, MEMBERS))
         work = Work(every_row(count, action), encoded.rows, labels, weights, served)
-        if self._engine.run(pin(work), 0, count):
-            self._lexicon.note(encoded)
+        if settled := self._engine.run(pin(work), 0, count):
+            self._lexicon.note(encoded.first(settled))
         return served
 
     def _keys(self) -> Ints:

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from ocostream.core.losses import Objective
 from ocostream.core.pinned import Pinned
 from ocostream.core.state import State, carry_over, restore, snapshot
-from ocostream.core.table import reindex
-from ocostream.estimators.steps import LEARN, Model, Work, run_steps
+from ocostream.core.table import estimate_unseen, reindex
+from ocostream.estimators.steps import FITS_IN_CACHE, LEARN, Model, Work, run_steps
 from ocostream.recipes.base import Recipe
 
 _FIRST_SIZE = 8
@@ -53,17 +53,17 @@ class Engine:
             return {"size": len(model.table().keys), "arrays": snapshot(model)}
 
     def run(self, works: Pinned[Work], start: int, stop: int) -> int:
-        """Run these steps of the work. Return how many features the models gained."""
+        """Run these steps. Return the one after the last that brought a new feature, or 0."""
         if self._minds_width:
             self._check_width(works[0], start, stop)
         with self.lock:
             loop = (self._loop or self._bind(works))()
-            start, gained = loop(self.models, works, start, stop)
+            start, settled = loop(self.models, works, start, stop)
             while start < stop:
                 self._grow(works[0], start)
-                start, more = loop(self.models, works, start, stop)
-                gained += more
-        return int(gained)
+                start, later = loop(self.models, works, start, stop)
+                settled = later or settled
+        return int(settled)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self.blueprint, [self.state(i) for i in range(len(self.models))])
@@ -86,9 +86,12 @@ class Engine:
     def _grow(self, work: Work, step: int) -> None:
         index = int(work.steps.model[step])
         old = self.models[index]
-        size = max(
-            len(old.table().keys) * 3 // 2, old.size_for(work.rows.row(work.steps.row[step]))
-        )
+        size = old.size_for(work.rows.row(work.steps.row[step]))
+        if size > FITS_IN_CACHE and len(self.models) == 1:  # copies now cost: grow once for a batch
+            unseen = estimate_unseen(old.table(), work.rows.keys[: work.rows.starts[-1]])
+            allowed = max(self.blueprint.max_features - old.table().size(), 0)
+            size += min(unseen, allowed) * 11 // 10
+        size = max(size, len(old.table().keys) * 3 // 2)
         model = carry_over(old, self._fresh(size))
         reindex(model.table())
         self.models[index] = model

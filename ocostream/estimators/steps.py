@@ -20,7 +20,7 @@ PREDICTION, MARGIN, MEMBERS = 0, 1, 2  # the columns of what is served; MEMBERS 
 LARGEST_LABEL = 1e60
 LARGEST_WEIGHT = 1e12
 
-_FITS_IN_CACHE = 4096  # features
+FITS_IN_CACHE = 4096  # features
 
 
 class Model(Protocol):
@@ -67,9 +67,12 @@ class Work(NamedTuple):
 
 @kernel
 def run_steps(models: Pinned[Model], works: Pinned[Work], start: int, stop: int) -> tuple[int, int]:
-    """Run steps until one needs a larger model. Return the step reached and features gained."""
+    """Run steps until one needs a larger model.
+
+    Return the step reached, and the one after the last that brought a new feature, or 0.
+    """
     steps, rows, labels, weights, served = works[0]
-    i, gained = start, 0
+    i, settled = start, 0
     while i < stop:
         index = steps.model[i]
         model = models[index]
@@ -81,14 +84,15 @@ def run_steps(models: Pinned[Model], works: Pinned[Work], start: int, stop: int)
             if not weights[t] > 0.0:
                 action &= ~LEARN
             if action & LEARN and model.size_for(raw) > len(model.table().keys):
-                return i, gained + model.table().size() - known
-            if known > _FITS_IN_CACHE and i + 3 < stop:
+                return i, settled
+            if known > FITS_IN_CACHE and i + 3 < stop:
                 ahead = steps.row[i + 1], steps.row[i + 2], steps.row[i + 3]
                 model.expect(rows.row(ahead[0]), rows.row(ahead[1]), rows.row(ahead[2]))
             model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), served[t])
             i += 1
-        gained += model.table().size() - known
-    return stop, gained
+            if model.table().size() > known:
+                known, settled = model.table().size(), i
+    return stop, settled
 
 
 def every_row(count: int, action: int) -> Steps:

@@ -43,6 +43,9 @@ class Encoded(NamedTuple):
     rows: RawRows
     names_at: Callable[[Ints], list[Hashable]]
 
+    def first(self, count: int) -> Encoded:
+        return self._replace(rows=self.rows._replace(starts=self.rows.starts[: count + 1]))
+
 
 def matrix_rows(keys: Ints, values: Floats) -> RawRows:
     """Return the rows of a matrix, given a key for each column or for each cell."""

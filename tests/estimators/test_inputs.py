@@ -72,6 +72,18 @@ def test_what_a_sparse_matrix_does_not_store_is_absent():
     assert ParameterFreeClassifier().predict_learn_many(X, y).tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("max_features", [6_000, 2**18])
+def test_a_wide_batch_learns_and_names_what_its_rows_would_one_by_one(max_features):
+    words = scipy.sparse.random_array((600, 30_000), density=0.001, format="csr", rng=0)
+    X = scipy.sparse.csr_matrix(scipy.sparse.vstack([words, words]))  # then nothing is new
+    y = X @ np.linspace(-1, 1, 30_000) > 0
+    rows = [dict(zip(x.indices.tolist(), x.data, strict=True)) for x in X]
+    at_once, in_turn = (ParameterFreeClassifier(max_features=max_features) for _ in range(2))
+    assert at_once.predict_learn_many(X, y).tolist() == loop(in_turn, rows, y).tolist()
+    assert at_once.weights == in_turn.weights
+    assert set(X.indices[:5_000].tolist()) <= at_once.weights.keys()
+
+
 def test_a_pandas_index_comes_back():
     X = pd.DataFrame({"a": [1.0, 2.0]}, index=["first", "second"])
     assert list(ParameterFreeRegressor().predict_many(X).index) == ["first", "second"]
