@@ -1,7 +1,6 @@
 """How CPU time and memory grow with ten times the rows, features, non-zeros, experts and keys."""
 
 import gc
-import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.speed.estimators import dense_stream, sparse_stream
-from benchmarks.speed.timing import print_table
+from benchmarks.speed.timing import paired_cpu_seconds, print_table
 from ocostream import ExpertAggregator, ParameterFreeClassifier
 from ocostream.stream import Columns, Job, Task
 
@@ -60,11 +59,9 @@ def cases() -> Iterator[tuple[str, int, int, Run]]:
 
 
 def measure(run: Run) -> tuple[float, int]:
-    """Return the CPU seconds of a run, and the bytes that its result holds on to."""
+    """Return the median CPU seconds of a run, and the bytes that its result holds on to."""
     run()  # compiles, and fills the caches that all models share
-    start = time.process_time()
-    run()
-    seconds = time.process_time() - start
+    seconds = paired_cpu_seconds({"run": lambda: run}, rounds=3)["run"]
     tracemalloc.start()
     result = run()
     gc.collect()
