@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.features.buffers import is_present, to_arrow
 from ocostream.features.dicts import in_order
 from ocostream.features.keys import Category, category_keys, column_key
 from ocostream.features.raw import Encoded, matrix_rows
@@ -61,10 +62,7 @@ def _values(name: Hashable, array: Any) -> Floats:
     if array.null_count == len(array):
         return np.full(len(array), np.nan)
     values = np.ones(len(array)) if _is_text(kind) else _numbers(name, array)
-    if array.null_count:
-        bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-        values = np.where(bits[array.offset :][: len(array)], values, np.nan)
-    return values
+    return np.where(is_present(array), values, np.nan) if array.null_count else values
 
 
 def _numbers(name: Hashable, array: Any) -> Floats:
@@ -89,5 +87,5 @@ def _side_by_side(columns: list[Floats], count: int) -> Floats:
     """Arrow transposes in cache-sized tiles, and gives up the GIL once where NumPy would often."""
     if not (columns and count):
         return np.empty((count, len(columns)))
-    arrays = [pa.Array.from_buffers(pa.float64(), count, [None, pa.py_buffer(c)]) for c in columns]
+    arrays = [to_arrow(column) for column in columns]
     return np.asarray(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays)).to_tensor())

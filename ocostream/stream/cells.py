@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.stream.buffers import Mask, is_present, to_arrow, to_numpy
+from ocostream.features.buffers import Mask, is_present, to_arrow, to_numpy
 
 NO_TIME = -(2**62)
 MICROSECONDS = 1_000_000

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ocostream.core.arrays import Floats, Ints
 from ocostream.estimators import LEARN, Steps
 from ocostream.features import RawRows, take_rows
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 
 
 class Events(NamedTuple):

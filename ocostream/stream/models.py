@@ -11,7 +11,7 @@ from ocostream import checkpoint
 from ocostream.core.arrays import Ints
 from ocostream.core.state import State
 from ocostream.estimators import LEARN, Estimator, Fleet, Steps, from_state
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 from ocostream.stream.cells import distinct
 from ocostream.stream.cropping import cropped, uncropped
 from ocostream.stream.events import Events

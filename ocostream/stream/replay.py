@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.core.arrays import Ints
+from ocostream.features.buffers import to_arrow
 from ocostream.stream import cells
-from ocostream.stream.buffers import to_arrow
 from ocostream.stream.job import Job
 from ocostream.stream.ports import Batch
 from ocostream.stream.roles import Sheet

@@ -14,8 +14,8 @@ from ocostream.core.arrays import Floats, Ints
 from ocostream.core.state import State
 from ocostream.errors import InputError
 from ocostream.features.arrow import encode_columns
+from ocostream.features.buffers import Mask, is_present
 from ocostream.stream import cells
-from ocostream.stream.buffers import Mask, is_present
 from ocostream.stream.job import Job
 from ocostream.stream.results import Reject
 from ocostream.stream.targets import LARGEST_NUMBER, target_of

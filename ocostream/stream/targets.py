@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ocostream.core.arrays import Floats
 from ocostream.errors import InputError
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 from ocostream.stream.cells import as_numbers, distinct, is_missing_word
 from ocostream.stream.job import Job
 

@@ -18,8 +18,8 @@ from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import LEARN, PREDICT, Estimator, Steps
 from ocostream.estimators.steps import PREDICTION
 from ocostream.features.arrow import encode_columns
+from ocostream.features.buffers import Mask, to_arrow
 from ocostream.stream import saving, warm
-from ocostream.stream.buffers import Mask, to_arrow
 from ocostream.stream.events import Events
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 
 from ocostream.core.arrays import Ints
 from ocostream.errors import InputError
+from ocostream.features.buffers import Mask, is_present, to_arrow
 from ocostream.stream import cells
-from ocostream.stream.buffers import Mask, is_present, to_arrow
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.layout import Block, Layout
 from ocostream_connectors.files.numerals import NUMBER_LIKE, Numerals, matches, tidy

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ocostream.errors import InputError
+from ocostream.features.buffers import to_arrow
 from ocostream.stream import cells
-from ocostream.stream.buffers import to_arrow
 from ocostream_connectors.files.column_types import ColumnTypes
 from ocostream_connectors.files.inputs import Input, files_at
 from ocostream_connectors.files.layout import Block, Layout

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ocostream.errors import InputError
+from ocostream.features.buffers import is_present, to_arrow, to_numpy
 from ocostream.stream import cells
-from ocostream.stream.buffers import is_present, to_arrow, to_numpy
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.header import read_header

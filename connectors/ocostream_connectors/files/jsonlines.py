@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.errors import InputError
-from ocostream.stream.buffers import to_arrow
+from ocostream.features.buffers import to_arrow
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.column_types import ColumnTypes, Kind
 from ocostream_connectors.files.inputs import ENCODING_ADVICE, Text, is_decoded

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocostream.stream.buffers import Mask, is_present, to_arrow, to_numpy
+from ocostream.features.buffers import Mask, is_present, to_arrow, to_numpy
 from ocostream_connectors.files.settings import advise
 
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"

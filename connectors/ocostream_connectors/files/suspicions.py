@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.features.buffers import is_present, to_arrow
 from ocostream.stream import cells
-from ocostream.stream.buffers import is_present, to_arrow
 from ocostream.stream.targets import class_name
 from ocostream_connectors.files.numerals import matches
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from ocostream.errors import InputError
+from ocostream.features.buffers import to_arrow
 from ocostream.stream import cells
-from ocostream.stream.buffers import to_arrow
 from ocostream.stream.results import Reject
 from ocostream_connectors.files.numerals import NUMBER, matches
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ocostream.features.buffers import Mask
 from ocostream.stream import Job, cells
-from ocostream.stream.buffers import Mask
 from ocostream.stream.roles import Sheet, find_labels
 from ocostream_connectors.kafka.client import Messages, Partition
 from ocostream_connectors.kafka.formats import Piece, format_of

@@ -12,7 +12,7 @@ from ocostream.core.arrays import Floats, Ints
 from ocostream.core.state import State
 from ocostream.estimators import LEARN, Steps
 from ocostream.estimators.steps import PREDICTION
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 from ocostream.stream.cells import MICROSECONDS
 from ocostream.stream.events import Events
 from ocostream.stream.job import Job, Labels

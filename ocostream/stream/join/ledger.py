@@ -10,7 +10,7 @@ import numpy as np
 from ocostream.core.arrays import Ints, Records
 from ocostream.core.jit import compiled, kernel
 from ocostream.core.state import State
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 from ocostream.stream.join.blocks import (
     BLOCK,
     block_numbers,

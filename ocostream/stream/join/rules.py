@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ocostream.core.arrays import Floats, Ints, Records
 from ocostream.core.jit import compiled, kernel
 from ocostream.estimators import LEARN, PREDICT
-from ocostream.stream.buffers import Mask
+from ocostream.features.buffers import Mask
 from ocostream.stream.cells import NO_TIME
 from ocostream.stream.join.clock import tick
 from ocostream.stream.join.ledger import DUPLICATE, HELD, NOWHERE, SETTLED, WAITING, Ring

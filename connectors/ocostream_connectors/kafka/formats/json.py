@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ocostream.errors import InputError
+from ocostream.features.buffers import is_present
 from ocostream.stream import Job
-from ocostream.stream.buffers import is_present
 from ocostream_connectors.kafka.client import Messages
 from ocostream_connectors.kafka.formats import base, layouts, times
 from ocostream_connectors.kafka.formats.base import Piece, Unreadable, UnreadableError
