@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.features.buffers import is_present, to_arrow
+from ocostream.features.buffers import is_present, to_arrow, view_as
 from ocostream.features.dicts import in_order
 from ocostream.features.keys import Category, category_keys, column_key
 from ocostream.features.raw import Encoded, matrix_rows
@@ -68,19 +67,15 @@ def _values(name: Hashable, array: Any) -> Floats:
 def _numbers(name: Hashable, array: Any) -> Floats:
     kind = array.type
     if pa.types.is_date32(kind):
-        return _buffer(array, np.int32).astype(np.float64) * 86400.0
+        return view_as(array, np.int32).astype(np.float64) * 86400.0
     if pa.types.is_temporal(kind) and not pa.types.is_interval(kind):
-        ticks = _buffer(array, np.int32 if kind.bit_width == 32 else np.int64)
+        ticks = view_as(array, np.int32 if kind.bit_width == 32 else np.int64)
         return ticks.astype(np.float64) / _TICKS_A_SECOND[getattr(kind, "unit", "ms")]
     if pa.types.is_decimal(kind):
         array = array.cast(pa.string())  # a direct cast can miss the nearest float
     elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         raise ValueError(f"feature {name!r} has the type {kind}: give numbers, text or times")
-    return _buffer(array if kind == pa.float64() else array.cast(pa.float64(), safe=False), float)
-
-
-def _buffer(array: Any, dtype: Any) -> NDArray[Any]:
-    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    return view_as(array if kind == pa.float64() else array.cast(pa.float64(), safe=False), float)
 
 
 def _side_by_side(columns: list[Floats], count: int) -> Floats:

@@ -25,14 +25,16 @@ def to_numpy(array: pa.Array, dtype: DTypeLike, missing: float) -> NDArray[Any]:
     """Return a copy of an array whose elements are laid out as `dtype`, with nulls filled in."""
     if array.null_count == len(array):
         return np.full(len(array), missing, dtype)
-    if dtype is bool:
-        values = _unpack(array, array.buffers()[1])
-    else:
-        values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    values = _unpack(array, array.buffers()[1]) if dtype is bool else view_as(array, dtype)
     filled = values.copy()
     if array.null_count:
         filled[~is_present(array)] = missing
     return filled
+
+
+def view_as(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """Return the elements without copying them. A null's place holds any value."""
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
 
 
 def is_present(array: pa.Array) -> Mask:
