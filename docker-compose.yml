@@ -21,7 +21,7 @@ x-often: &often
 
 services:
   kafka:
-    image: apache/kafka:4.4.0
+    image: apache/kafka:4.2.2
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller

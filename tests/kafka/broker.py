@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-VERSION = "4.4.0"
+VERSION = "4.2.2"  # 4.3.2 and 4.4.0 can lose a commit marker as they stop: see docs/operations.md
 HOST = "127.0.0.1"
 USER, PASSWORD = "alice", "correct-horse-battery"
 
