@@ -4,6 +4,7 @@ import doctest
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -144,6 +145,24 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", prose(target.read_text()).lower())
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
+
+
+def test_every_page_is_within_reach_of_the_readme():
+    listed = (ROOT / "README.md").read_text() + (ROOT / "docs/accuracy.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"{page.name})" not in listed] == []
+
+
+@every_page
+def test_examples_do_without_pandas_which_is_not_installed_with_the_package(page):
+    assert "import pandas" not in page.read_text()
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="it needs Prometheus")
+def test_prometheus_accepts_the_tutorials_config(tmp_path):
+    [block] = [b for b in blocks((ROOT / "docs/tutorial.md").read_text()) if b.language == "yaml"]
+    (tmp_path / block.title).write_text(block.code)
+    shutil.copy(ROOT / "deploy/prometheus/alerts.yml", tmp_path)
+    subprocess.run(["promtool", "check", "config", block.title], cwd=tmp_path, check=True)
 
 
 def test_the_manual_names_every_option():
