@@ -6,17 +6,20 @@ Each is a plain function, which is what interpreted code runs, with its machine 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sized
+from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from ocostream.core.arrays import LINE, Floats, Ints, Records, Singles
+from ocostream.core.arrays import LINE, Floats, Ints, Singles
 
+Vector = TypeVar("Vector", Floats, Ints)
 LANES = 4
+_AS_GIVEN = object()  # a result of the first argument's type
+_BLOCK = 4  # lines
 _LINE = ir.VectorType(ir.DoubleType(), LINE)
 
 
@@ -35,6 +38,17 @@ def mix_rows(target: Floats, matrix: Floats, rows: Ints, factors: Floats, count:
     target[: in_lines(count)] = factors @ matrix[rows, : in_lines(count)]
 
 
+def add_outer(matrix: Floats, factor: float, vector: Floats, count: int) -> None:
+    """Add `factor * vector[i] * vector` to each of `count` rows, as `add_scaled` would."""
+    width = in_lines(count)
+    matrix[:count, :width] += (factor * vector[:count, None]) * vector[:width]
+
+
+def span(array: Vector, start: int, count: int) -> Vector:
+    """Return `count` elements from `start` on, with the promise that they are all there."""
+    return array[start : start + count]
+
+
 def add_line(target: Singles, i: int, source: Singles, j: int) -> None:
     """Add line `j` of `source` to line `i` of `target` in one step. A line is `LANES` entries."""
     target[i * LANES : (i + 1) * LANES] += source[j * LANES : (j + 1) * LANES]
@@ -50,7 +64,7 @@ def scattered(index: int) -> int:
     return index
 
 
-def prefetch(array: Records, index: int) -> None:
+def prefetch(array: Sized, index: int) -> None:
     """Start to bring an element into the cache."""
 
 
@@ -62,7 +76,10 @@ def _machine_form(function: Callable[..., Any], result: Any) -> Callable[[Any], 
 
 def _returning(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     def typer(*args: Any) -> Any:
-        return result
+        plain = (numba.types.Number, numba.types.Array)
+        if not all(isinstance(arg, plain) for arg in args):
+            return None
+        return args[0] if result is _AS_GIVEN else result
 
     typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
     return typer
@@ -76,9 +93,8 @@ def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
 def _add_scaled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     target, source = (_data(context, builder, signature.args[k], args[k]) for k in (0, 2))
     with _each_line(builder, args[3]) as (j, _):
-        into = _line_at(builder, target, j)
-        total = _plus(builder, builder.load(into, align=8), args[1], _line_at(builder, source, j))
-        builder.store(total, into, 8)
+        into, out_of = (_line_at(builder, data, j) for data in (target, source))
+        builder.store(_plus(builder, into, args[1], builder.load(out_of, align=8)), into, 8)
     return context.get_dummy_value()
 
 
@@ -87,15 +103,46 @@ def _mix_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     target, matrix, rows, factors = (
         context.make_array(signature.args[k])(context, builder, args[k]) for k in range(4)
     )
-    total, width = cgutils.alloca_once(builder, _LINE), builder.extract_value(matrix.shape, 1)
-    with _each_line(builder, args[4]) as (j, _):
-        builder.store(ir.Constant(_LINE, None), total)
+    for block in _each_block(builder, args[4]):
+        totals = [cgutils.alloca_once_value(builder, _LINE(None)) for _ in block]
         with cgutils.for_range(builder, rows.nitems) as loop:
             row, factor = (builder.load(builder.gep(a.data, [loop.index])) for a in (rows, factors))
-            line = _line_at(builder, matrix.data, builder.add(builder.mul(row, width), j))
-            builder.store(_plus(builder, builder.load(total), factor, line), total)
-        builder.store(builder.load(total), _line_at(builder, target.data, j), 8)
+            for total, j in zip(totals, block, strict=True):
+                line = _line_at(builder, _row_of(builder, matrix, row), j)
+                builder.store(_plus(builder, total, factor, builder.load(line, align=8)), total)
+        for total, j in zip(totals, block, strict=True):
+            builder.store(builder.load(total), _line_at(builder, target.data, j), 8)
     return context.get_dummy_value()
+
+
+@_machine_form(add_outer, numba.none)
+def _add_outer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    matrix, vector = (
+        context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 2)
+    )
+    for block in _each_block(builder, args[3]):
+        lines = [builder.load(_line_at(builder, vector.data, j), align=8) for j in block]
+        with cgutils.for_range(builder, args[3]) as loop:
+            factor = builder.fmul(args[1], builder.load(builder.gep(vector.data, [loop.index])))
+            for line, j in zip(lines, block, strict=True):
+                into = _line_at(builder, _row_of(builder, matrix, loop.index), j)
+                builder.store(_plus(builder, into, factor, line), into, 8)
+    return context.get_dummy_value()
+
+
+def _each_block(builder: Any, count: Any) -> Iterator[list[Any]]:
+    """Loop over a row in blocks of lines that fit in registers. Yield their lines' starts."""
+    number, longest = count.type, _BLOCK * LINE
+    with cgutils.for_range_slice(builder, number(0), count, number(longest)) as (j, _):
+        more_lines = builder.udiv(builder.sub(builder.sub(count, j), number(1)), number(LINE))
+        cases = [builder.append_basic_block() for _ in range(_BLOCK)]
+        end, switch = builder.append_basic_block(), builder.switch(more_lines, cases[-1])
+        for more, case in enumerate(cases):
+            switch.add_case(number(more), case)
+            builder.position_at_end(case)
+            yield [builder.add(j, number(k * LINE)) for k in range(1 + more)]
+            builder.branch(end)
+        builder.position_at_end(end)
 
 
 def _each_line(builder: Any, count: Any) -> Any:
@@ -106,12 +153,33 @@ def _line_at(builder: Any, data: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), _LINE.as_pointer())
 
 
+def _row_of(builder: Any, matrix: Any, row: Any) -> Any:
+    return builder.gep(matrix.data, [builder.mul(row, builder.extract_value(matrix.shape, 1))])
+
+
+def copies(builder: Any, item: Any, count: int) -> Any:
+    """Return LLVM's vector of `count` copies of an item."""
+    one = builder.insert_element(ir.VectorType(item.type, 1)(None), item, ir.IntType(32)(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), count)(None))
+
+
 def _plus(builder: Any, total: Any, factor: Any, line: Any) -> Any:
-    factors, flags = ir.Constant(_LINE, None), ("contract",)
-    for lane in range(LINE):
-        factors = builder.insert_element(factors, factor, ir.IntType(32)(lane))
-    product = builder.fmul(factors, builder.load(line, align=8), flags=flags)
-    return builder.fadd(total, product, flags=flags)
+    """Return the line that `total` points to, plus `factor` times another."""
+    product = builder.fmul(copies(builder, factor, LINE), line, flags=["contract"])
+    return builder.fadd(builder.load(total, align=8), product, flags=["contract"])
+
+
+@_machine_form(span, _AS_GIVEN)
+def _span(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    kind = signature.args[0]
+    if kind.layout != "C" or kind.ndim != 1:
+        raise TypeError("only a contiguous vector has spans")
+    start, count = (context.cast(builder, args[k], signature.args[k], numba.intp) for k in (1, 2))
+    builder.assume(builder.icmp_signed(">=", count, count.type(0)))
+    view = context.make_array(kind)(context, builder, args[0])
+    view.data = builder.gep(view.data, [start])
+    view.nitems, view.shape = count, cgutils.pack_array(builder, [count])
+    return view._getvalue()
 
 
 @_machine_form(add_line, numba.none)
@@ -147,11 +215,16 @@ def _scattered(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @_machine_form(prefetch, numba.none)
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    element = builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
+    fetch_address(
+        builder, builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
+    )
+    return context.get_dummy_value()
+
+
+def fetch_address(builder: Any, element: Any) -> None:
     int32 = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
     call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     for_reading, keep_close, is_data = int32(0), int32(3), int32(1)
     pointer = builder.bitcast(element, cgutils.voidptr_t)
     builder.call(call, [pointer, for_reading, keep_close, is_data])
-    return context.get_dummy_value()

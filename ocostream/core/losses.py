@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ocostream.core.jit import compiled, inlined
+from ocostream.core.lanes import exp
 from ocostream.core.limits import LARGEST_LABEL
 
 LossName = Literal[
@@ -34,7 +35,7 @@ LEAST_PROBABILITY = 1e-15
 
 @inlined
 def sigmoid(margin: float) -> float:
-    return 1.0 / (1.0 + math.exp(min(-margin, 700.0)))
+    return 1.0 / (1.0 + exp(min(max(-margin, -700.0), 700.0)))
 
 
 @inlined
@@ -63,24 +64,28 @@ class Loss(NamedTuple):
         return self.kind == LOGISTIC or self.kind == HINGE
 
     def value(self, margin: float) -> float:
-        residual = margin - self.label
+        if self.has_units():
+            return self.of_quantity(margin)
         if self.kind == LOGISTIC:
             paid = max(margin, 0.0) - self.label * margin + math.log1p(math.exp(-abs(margin)))
         elif self.kind == HINGE:
             paid = max(0.0, 1.0 - (2.0 * self.label - 1.0) * margin)
-        elif self.kind == SQUARED:
-            paid = residual * residual
-        elif self.kind == ABSOLUTE:
-            paid = abs(residual)
-        elif self.kind == QUANTILE:
-            paid = max((1.0 - self.quantile) * residual, -self.quantile * residual)
-        elif self.kind == PERCENTAGE:
-            paid = abs(residual) * per_label(self.label)
         elif self.kind == LOG:
             p = min(max(margin, LEAST_PROBABILITY), 1.0 - LEAST_PROBABILITY)
             paid = -self.label * math.log(p) - (1.0 - self.label) * math.log1p(-p)
         else:
             paid = self.label * margin
+        return self.weight * paid
+
+    def of_quantity(self, margin: float) -> float:
+        """Return the value of a loss that has units. It can be taken in lanes."""
+        residual = margin - self.label
+        if self.kind == SQUARED:
+            paid = residual * residual
+        elif self.kind == QUANTILE:
+            paid = max((1.0 - self.quantile) * residual, -self.quantile * residual)
+        else:
+            paid = abs(residual) * (per_label(self.label) if self.kind == PERCENTAGE else 1.0)
         return self.weight * paid
 
     def at(self, margin: float) -> Feedback:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.cpu import non_negative, scattered
+from ocostream.core.cpu import non_negative, scattered, span
 from ocostream.core.jit import compiled
 
 
@@ -26,10 +26,11 @@ class Row(NamedTuple):
         return scattered(self.slots[k]), self.values[k]
 
     def put(self, k: int, slot: int, value: float) -> None:
-        self.slots[non_negative(k)], self.values[k] = slot, value
+        k = non_negative(k)
+        self.slots[k], self.values[k] = slot, value
 
     def first(self, count: int) -> Row:
-        return Row(self.slots[:count], self.values[:count])
+        return Row(span(self.slots, 0, count), span(self.values, 0, count))
 
     def largest(self) -> float:
         largest = 0.0

@@ -3,7 +3,9 @@
 import math
 
 from ocostream.core.arrays import Floats
+from ocostream.core.cpu import scattered
 from ocostream.core.jit import inlined
+from ocostream.core.lanes import lanes, total
 from ocostream.core.losses import Feedback
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row
@@ -22,11 +24,18 @@ def bounded(value: float, limit: float) -> float:
 
 @inlined
 def inner_product(vector: Floats, x: Row) -> float:
-    total = 0.0
-    for k in range(x.size()):
+    product = 0.0
+    for k in lanes(x.size()):
         i, value = x.entry(k)
-        total += vector[i] * value
-    return total
+        product += vector[i] * value
+    return total(product)
+
+
+@inlined
+def copy(target: Floats, source: Floats) -> None:
+    """Copy as many values as fit. They are few, so a vectorised loop would take longer to start."""
+    for k in range(min(len(target), len(source))):
+        target[scattered(k)] = source[k]
 
 
 @inlined

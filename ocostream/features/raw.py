@@ -9,6 +9,7 @@ import numpy as np
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints
+from ocostream.core.cpu import non_negative, span
 from ocostream.core.jit import compiled
 
 
@@ -34,9 +35,12 @@ class RawRows(NamedTuple):
         return len(self.starts) - 1
 
     def row(self, t: int) -> RawRow:
-        start, stop = self.starts[t], self.starts[t + 1]
-        first_key = 0 if self.shared_keys else start
-        return RawRow(self.keys[first_key : first_key + stop - start], self.values[start:stop])
+        start = self.starts[non_negative(t)]
+        count, first_key = (
+            self.starts[non_negative(t + 1)] - start,
+            0 if self.shared_keys else start,
+        )
+        return RawRow(span(self.keys, first_key, count), span(self.values, start, count))
 
     def is_sound(self) -> bool:
         starts, keys, values, shared_keys = self

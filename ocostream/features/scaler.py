@@ -16,8 +16,9 @@ from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Records, as_floats, records
-from ocostream.core.cpu import non_negative
+from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled, inlined
+from ocostream.core.lanes import all_of, first_of, lanes
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_VALUE
 from ocostream.core.protocols import Learner, rescale
 from ocostream.core.rows import Row, empty_row
@@ -29,6 +30,7 @@ from ocostream.features.scale_watch import PATIENCE
 from ocostream.features.scales import FEW, INTERCEPT, UNCENTRED, Scales, scales
 
 _SURELY_A_TABLE = 64  # numbers
+_AHEAD = 128  # values: a later row's, which are asked for early
 _RARE_ZEROS = 1 / 16  # of a column's values
 
 
@@ -55,8 +57,10 @@ class Scaler(NamedTuple):
         """Return the scaled row. Features that were never observed are left out."""
         row, size, in_turn = self.scratch_row, int(self.fit_intercept), self.count_in_turn(raw)
         row.put(0, INTERCEPT, 1.0)
-        for k in range(len(raw.keys)):
-            value = raw.values[k]
+        done = self.put_plain(raw, in_turn, size)
+        size += done
+        for k in range(done, len(raw.keys)):
+            value = raw.values[non_negative(k)]
             if not math.isfinite(value):
                 continue
             position = k
@@ -75,11 +79,37 @@ class Scaler(NamedTuple):
                 size += 1
         return row.first(size)
 
+    def put_plain(self, raw: RawRow, in_turn: int, size: int) -> int:
+        """Put down the leading values that each make exactly one entry. Return how many."""
+        for k in lanes(in_turn):
+            prefetch(raw.values, first_of(k) + _AHEAD)
+            value, feature = raw.values[k], self.scales.features[k]
+            is_kept = (abs(value) < math.inf) & ((value != 0.0) | (feature.level == INTERCEPT))
+            if not all_of(k, is_kept & (feature.level <= INTERCEPT)):
+                return first_of(k)
+            scaled = bounded(self.scales.scaled(k, value), self.clip)
+            self.scratch_row.put(k + size, int(feature.slot), scaled)
+        return in_turn
+
+    def observe_plain(self, raw: RawRow, in_turn: int) -> int:
+        """Take in the leading numbers that change only their moments. Return how many."""
+        rows = self.totals[0].rows
+        for k in lanes(in_turn):
+            value, feature = raw.values[k], self.scales.features[k]
+            is_number = (abs(value) < math.inf) & (value != 0.0) & (raw.keys[k] & 1 == 0)
+            had_no_gap = (feature.seen >= rows) | (feature.level == UNCENTRED)
+            if not all_of(k, is_number & had_no_gap & self.scales.is_steady(k)):
+                return first_of(k)
+            seen = feature.seen + 1.0
+            self.scales.add(k, self.scales.trimmed(k, value))
+            feature.seen = seen
+        return in_turn
+
     def observe(self, raw: RawRow, learner: Learner) -> bool:
         """Take a row into the slots and scales. Return whether `row` would now differ."""
         rows, in_turn, changed = self.totals[0].rows, self.count_in_turn(raw), False
-        for k in range(len(raw.keys)):
-            key, value = raw.keys[k], raw.values[k]
+        for k in range(self.observe_plain(raw, in_turn * self.standardize), len(raw.keys)):
+            key, value = raw.keys[non_negative(k)], raw.values[k]
             if not math.isfinite(value):
                 continue
             position = k if k < in_turn else self.locate(key)
@@ -101,7 +131,7 @@ class Scaler(NamedTuple):
 
     def is_sound(self) -> bool:
         """Whether each slot in use belongs to exactly one feature."""
-        arrays = self.scales.features, self.scales.histories
+        arrays = self.scales.features[:], self.scales.histories
         features, histories = (array[: self.table.size()] for array in arrays)
         levels, count = histories["level"], self.totals[0].slots
         owned = sorted([*features["slot"].tolist(), *levels[levels != INTERCEPT].tolist()])
@@ -115,13 +145,12 @@ class Scaler(NamedTuple):
     def count_in_turn(self, raw: RawRow) -> int:
         """Return how many keys come as they first came, as a table's do. They need no search."""
         count = min(len(raw.keys), self.table.size())
-        strays = 0
-        for k in range(count):
-            strays += raw.keys[k] != self.table.keys[k]
-        if strays:
-            count = 0
-            while raw.keys[count] == self.table.keys[count]:
-                count += 1
+        for k in lanes(count):
+            if not all_of(k, raw.keys[k] == self.table.keys[k]):
+                count = first_of(k)
+                while raw.keys[count] == self.table.keys[count]:
+                    count += 1
+                break
         return count
 
     def locate(self, key: int) -> int:

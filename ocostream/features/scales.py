@@ -16,6 +16,7 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Records, records
 from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
+from ocostream.core.lanes import SlotRecords, floor, slot_records
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.vectors import bounded
 from ocostream.features.scale_watch import FITS, LOST, PATIENCE, ScaleWatch, Sums, scale_watch
@@ -38,7 +39,7 @@ _RUNAWAY = 1e3  # a growth over steps in a row, past which no weight should foll
 class Scales(NamedTuple):
     """What every row needs of a feature fills one cache line; the rest is in `histories`."""
 
-    features: Annotated[Records, "features"]
+    features: Annotated[SlotRecords, "features"]
     histories: Annotated[Records, "histories"]
     watch: Annotated[ScaleWatch, "watch"]
     rules: Annotated[Records, "rules"]
@@ -62,10 +63,7 @@ class Scales(NamedTuple):
                 self.restart(position, value)  # a run of sentinels has ended
                 return True
             feature.gain, feature.due = 1.0 / distance, 0.0
-        trim = _TRIM_IN_FORMAT_1 if self.is_format_1() else _TRIM
-        z = bounded(self.scaled(position, value), trim)
-        feature.total += z
-        feature.squares += z * z
+        self.add(position, self.trimmed(position, value))
         is_due = bool(feature.seen + feature.squares > feature.due)
         if not (is_due or int(feature.seen) % PATIENCE == 0) or self.evidence(position) < PATIENCE:
             return is_due
@@ -75,6 +73,25 @@ class Scales(NamedTuple):
         if verdict == LOST:
             self.restart(position, value)
         return verdict == LOST or (is_due and verdict == FITS)
+
+    def trim(self) -> float:
+        return _TRIM_IN_FORMAT_1 if self.is_format_1() else _TRIM
+
+    def trimmed(self, position: int, value: float) -> float:
+        return bounded(self.scaled(position, value), self.trim())
+
+    def add(self, position: int, z: float) -> None:
+        feature = self.features[non_negative(position)]
+        feature.total, feature.squares = feature.total + z, feature.squares + z * z
+
+    def is_steady(self, position: int) -> bool:
+        """Whether `measure` would only add the next value, whatever that is."""
+        feature = self.features[non_negative(position)]
+        seen = feature.seen + 1.0
+        has_room = seen + feature.squares + self.trim() ** 2 < feature.due
+        is_unwatched = floor(seen / PATIENCE) * PATIENCE != seen
+        steady: bool = (feature.gain != 0.0) & has_room & is_unwatched
+        return steady
 
     def sums(self, position: int) -> Sums:
         feature = self.features[position]
@@ -147,7 +164,7 @@ class Scales(NamedTuple):
 
 
 def scales(size: int) -> Scales:
-    features = records(
+    features = slot_records(
         size,
         slot=0.0,
         level=0.0,  # the slot that is 1 wherever this feature is present, or UNCENTRED

@@ -12,6 +12,7 @@ from typing import Annotated, NamedTuple
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.jit import compiled
+from ocostream.core.lanes import exp, lanes, total, where
 from ocostream.core.losses import Feedback, Loss
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded, inner_product
@@ -38,9 +39,9 @@ class FixedShareMixer(NamedTuple):
 
     def mass(self, x: Row) -> float:
         mass = 0.0
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             mass += self.weights[x.entry(k)[0]]
-        return mass
+        return total(mass)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         totals, loss, mass = self.totals[0], feedback.loss, self.mass(x)
@@ -48,26 +49,25 @@ class FixedShareMixer(NamedTuple):
         rounds = min(totals.rounds + 1.0, self.memory)
         rate, wild = self.eta * feedback.slope / math.sqrt(rounds), math.inf
         if loss.has_units():
-            paid = min(loss.value(feedback.margin), _OUTGROWN * self.least_loss(x, loss))
+            paid = min(loss.of_quantity(feedback.margin), _OUTGROWN * self.least_loss(x, loss))
             rate, wild = rate / self.rescaled(paid), _WILD * max(paid, totals.scale)
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, forecast = x.entry(k)
             step = bounded(rate * (feedback.margin - forecast), LARGEST_STEP)
             # To the linearised loss, a wild forecast looks good as often as bad.
-            is_wild = loss.has_units() and loss.value(forecast) > wild
-            self.weights[i] *= math.exp(-LARGEST_STEP if is_wild else step)
+            self.weights[i] *= exp(where(loss.of_quantity(forecast) > wild, -LARGEST_STEP, step))
         share = self.share / rounds
         kept, each = (1.0 - share) * mass / self.mass(x), share * mass / x.size()
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, forecast = x.entry(k)
-            is_wild = loss.has_units() and loss.value(forecast) > wild
-            self.weights[i] = max(kept * self.weights[i] + (0.0 if is_wild else each), 1e-200)
+            given = where(loss.of_quantity(forecast) > wild, 0.0, each)
+            self.weights[i] = max(kept * self.weights[i] + given, 1e-200)
 
     def least_loss(self, x: Row, loss: Loss) -> float:
         """Return the recent peak of each round's least loss, which no wild expert can raise."""
         totals, least = self.totals[0], math.inf
         for forecast in x.values:
-            least = min(least, loss.value(forecast))
+            least = min(least, loss.of_quantity(forecast))
         totals.least = max(least, 0.995 * totals.least)
         return float(totals.least)
 

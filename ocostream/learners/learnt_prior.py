@@ -16,6 +16,7 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.cpu import scattered
 from ocostream.core.jit import compiled
+from ocostream.core.lanes import any_of, lanes, total, where
 from ocostream.core.limits import LARGEST_INPUT, LARGEST_VALUE
 from ocostream.core.losses import SQUARED, Feedback, Loss
 from ocostream.core.rows import Row
@@ -48,26 +49,26 @@ class LearntPriorNewton(NamedTuple):
 
     def dot(self, x: Row) -> float:
         rule, margin = self.newton.diagonal.rule.totals[0], 0.0
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, value = x.entry(k)
             weight = self.newton.diagonal.slot_beliefs[i].weight
-            if self.newton.slot_places[i] < 0:
-                weight *= self.shrinkage(i)
+            is_rare = (self.newton.slot_places[i] < 0) & (value != 0.0)
+            if any_of(is_rare):
+                weight *= where(is_rare, self.shrinkage(i), 1.0)
             margin += bounded(weight, rule.limit) * value
-        return float(margin * rule.trust)
+        return float(total(margin) * rule.trust)
 
     def shrinkage(self, slot: int) -> float:
         """Return the factor on a rare slot's weight and variance that moves it to today's prior."""
         own, belief = self.slot_priors[slot], self.newton.diagonal.slot_beliefs[slot]
-        if belief.last_seen < self.totals[0].restarted:
-            return 0.0
         variance = min(belief.variance, own)
-        return float(own / (own + variance * (own * self.priors[RARE].precision - 1.0)))
+        factor = own / (own + variance * (own * self.priors[RARE].precision - 1.0))
+        return where(belief.last_seen < self.totals[0].restarted, 0.0, factor)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         newton, rule = self.newton, self.newton.diagonal.rule
         inside, outside = newton.split(x)
-        for k in range(outside.size()):
+        for k in lanes(outside.size()):
             self.move_rare(outside.entry(k)[0])
         spread = newton.spread(inside, outside)
         softening = rule.softening(feedback, spread)
@@ -75,7 +76,7 @@ class LearntPriorNewton(NamedTuple):
         widest = _WIDEST_FOR_QUANTITIES if feedback.loss.has_units() else _WIDEST_FOR_CLASSES
         self.learn_priors(outside, softening, step, shrink, self.noise(feedback, spread), widest)
         newton.move(inside, outside, step, shrink)
-        for k in range(inside.size()):
+        for k in lanes(inside.size()):
             self.drifted[inside.entry(k)[0]] += newton.diagonal.drift
         if newton.size():
             self.move_frequent(int(rule.totals[0].rounds) % newton.size())
@@ -101,15 +102,16 @@ class LearntPriorNewton(NamedTuple):
     ) -> None:
         """A wider prior raises the margin by its pull, less what the wider spread softens it."""
         newton, beliefs = self.newton, self.newton.diagonal.slot_beliefs
-        frequent = rare = 0.0
-        for place in range(newton.size()):
-            i, gain = scattered(newton.head[place]), newton.scratch_gain[place]
-            frequent += (i != 0) * gain * (beliefs[i].weight - softening * gain)
-        frequent *= self.priors[FREQUENT].precision
-        for k in range(outside.size()):
+        pulls = 0.0
+        for place in lanes(newton.size()):
+            i, gain = newton.head[place], newton.scratch_gain[place]
+            pulls += where(i != 0, gain, 0.0) * (beliefs[i].weight - softening * gain)
+        frequent, pulls = total(pulls) * self.priors[FREQUENT].precision, 0.0
+        for k in lanes(outside.size()):
             i, value = outside.entry(k)
             left = min(beliefs[i].variance * self.priors[RARE].precision, 1.0)
-            rare += left * value * (beliefs[i].weight - softening * beliefs[i].variance * value)
+            pulls += left * value * (beliefs[i].weight - softening * beliefs[i].variance * value)
+        rare = total(pulls)
         spread = self.priors[FREQUENT].doubt * frequent**2 + self.priors[RARE].doubt * rare**2
         damping = 1.0 / (noise + shrink * spread)
         for group in (FREQUENT, RARE):
@@ -123,11 +125,9 @@ class LearntPriorNewton(NamedTuple):
 
     def move_rare(self, slot: int) -> None:
         belief, factor = self.newton.diagonal.slot_beliefs[slot], self.shrinkage(slot)
-        self.slot_priors[slot] = 1.0 / self.priors[RARE].precision
-        belief.weight *= factor
-        belief.variance *= factor
-        if factor == 0.0:
-            belief.variance = self.slot_priors[slot]
+        prior = self.slot_priors[slot] = 1.0 / self.priors[RARE].precision
+        variance = where(factor == 0.0, prior, belief.variance * factor)
+        belief.weight, belief.variance = belief.weight * factor, variance
 
     def move_frequent(self, place: int) -> None:
         newton, P, gain = self.newton, self.newton.covariance, self.newton.scratch_gain
@@ -156,7 +156,8 @@ class LearntPriorNewton(NamedTuple):
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after a trial in which the blend did far better, as after an accident."""
         ratio = _BEATEN if loss.kind == SQUARED else math.sqrt(_BEATEN)
-        if self.newton.diagonal.trial.is_lost(loss.value(margin), ratio * loss.value(mix)):
+        paid, allowed = loss.of_quantity(margin), ratio * loss.of_quantity(mix)
+        if self.newton.diagonal.trial.is_lost(paid, allowed):
             self.restart(loss.label)
 
     def restart(self, level: float) -> None:

@@ -16,8 +16,9 @@ import numpy as np
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints, Records, aligned_zeros, records
-from ocostream.core.cpu import add_scaled, in_lines, mix_rows, scattered
+from ocostream.core.cpu import add_outer, add_scaled, in_lines, mix_rows, non_negative
 from ocostream.core.jit import compiled
+from ocostream.core.lanes import SlotRecords, all_of, first_of, lanes, slot_records, total, where
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, Loss, sigmoid
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
@@ -82,15 +83,15 @@ class DiagonalNewton(NamedTuple):
     drift: float
     intercept_drift: float
     rule: Annotated[StepRule, "rule"]
-    slot_beliefs: Annotated[Records, "beliefs"]
+    slot_beliefs: Annotated[SlotRecords, "beliefs"]
     trial: Annotated[Trial, "trial"]
 
     def dot(self, x: Row) -> float:
         totals, margin = self.rule.totals[0], 0.0
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, value = x.entry(k)
             margin += bounded(self.slot_beliefs[i].weight, totals.limit) * value
-        return float(margin * totals.trust)
+        return float(total(margin) * totals.trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         self.slot_beliefs[0].variance += self.intercept_drift
@@ -99,22 +100,21 @@ class DiagonalNewton(NamedTuple):
 
     def spread(self, x: Row) -> float:
         spread = 0.0
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, value = x.entry(k)
             spread += self.slot_beliefs[i].variance * value * value
-        return spread
+        return total(spread)
 
     def move(self, x: Row, step: float, shrink: float) -> None:
         now = self.rule.totals[0].rounds
-        for k in range(x.size()):
+        for k in lanes(x.size()):
             i, value = x.entry(k)
-            if value != 0.0:
-                belief = self.slot_beliefs[i]
-                gain = belief.variance * value
-                belief.weight -= gain * step
-                kept = max(belief.variance - gain * gain * shrink, 0.0)
-                belief.variance = kept + self.drift * min(now - belief.last_seen, MEMORY)
-                belief.last_seen = now
+            belief = self.slot_beliefs[i]
+            gain, seen = belief.variance * value, where(value != 0.0, now, belief.last_seen)
+            kept = max(belief.variance - gain * gain * shrink, 0.0)
+            drifted = kept + self.drift * min(seen - belief.last_seen, MEMORY)
+            belief.weight -= gain * step
+            belief.variance, belief.last_seen = drifted, seen
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
         belief = self.slot_beliefs[slot]
@@ -127,7 +127,7 @@ class DiagonalNewton(NamedTuple):
 
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after an accident. Short of one, its drift soon mends it."""
-        if self.trial.is_lost(loss.value(margin), _RUINED * loss.value(mix)):
+        if self.trial.is_lost(loss.of_quantity(margin), _RUINED * loss.of_quantity(mix)):
             self.rule.totals[0].error = 0.0
             for i in range(len(self.slot_beliefs)):
                 belief = self.slot_beliefs[i]
@@ -181,11 +181,10 @@ class FullNewton(NamedTuple):
     def move_head(self, step: float, shrink: float) -> None:
         P, gain, size = self.covariance, self.scratch_gain, self.size()
         root, sign = math.sqrt(abs(shrink)), math.copysign(1.0, -shrink)
-        for place in range(size):
-            self.diagonal.slot_beliefs[scattered(self.head[place])].weight -= gain[place] * step
+        for place in lanes(size):
+            self.diagonal.slot_beliefs[self.head[place]].weight -= gain[place] * step
             gain[place] *= root  # so that rounding keeps P symmetric
-        for place in range(size):
-            add_scaled(P[place], sign * gain[place], gain, size)
+        add_outer(P, sign, gain, size)
 
     def size(self) -> int:
         return int(self.head_size[0])
@@ -200,9 +199,10 @@ class FullNewton(NamedTuple):
 
     def split(self, x: Row) -> tuple[Row, Row]:
         """Return the row's entries in the head, by place, and those outside it, by slot."""
-        inside, outside, n_inside, n_outside = self.scratch_inside, self.scratch_outside, 0, 0
-        for k in range(x.size()):
-            i, value = x.entry(k)
+        inside, outside = self.scratch_inside, self.scratch_outside
+        n_inside, n_outside = self.put_leading(x), 0
+        for k in range(n_inside, x.size()):
+            i, value = x.entry(non_negative(k))
             if value == 0.0:
                 continue
             if self.slot_places[i] < 0 and self.size() < len(self.head):
@@ -214,6 +214,16 @@ class FullNewton(NamedTuple):
                 outside.put(n_outside, i, value)
                 n_outside += 1
         return inside.first(n_inside), outside.first(n_outside)
+
+    def put_leading(self, x: Row) -> int:
+        """Put down the row's first entries, while they are in the head. Return how many."""
+        for k in lanes(x.size()):
+            i, value = x.entry(k)
+            place = self.slot_places[i]
+            if not all_of(k, (place >= 0) & (value != 0.0)):
+                return first_of(k)
+            self.scratch_inside.put(k, place, value)
+        return x.size()
 
     def sight(self, slot: int) -> None:
         seen, place = -self.slot_places[slot], self.size()
@@ -244,7 +254,7 @@ def diagonal_newton(
     size: int, prior: float, drift: float, intercept_drift: float, cap: float
 ) -> DiagonalNewton:
     rule = StepRule(float(cap), records(1, rounds=0.0, trust=1.0, error=0.0, limit=math.inf))
-    beliefs = records(size, weight=0.0, variance=prior, last_seen=0.0)
+    beliefs = slot_records(size, weight=0.0, variance=prior, last_seen=0.0)
     beliefs[0].variance = max(prior, 1.0)
     return DiagonalNewton(
         float(prior), float(drift), float(intercept_drift), rule, beliefs, trial()

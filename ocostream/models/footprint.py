@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 
+from ocostream.core.lanes import SlotRecords
 from ocostream.models.steps import FITS_IN_CACHE, ModelSpec
 
 _LEAST_SLOTS = 8
@@ -42,6 +43,8 @@ def nest_bytes(nest: object) -> int:
         if isinstance(item, tuple):
             headers += sys.getsizeof(item)
             unvisited += item
+        elif isinstance(item, SlotRecords):
+            unvisited.append(item.matrix)
         elif isinstance(item, np.ndarray):
             headers += _ARRAY_HEADER
             owner = item.base if isinstance(item.base, np.ndarray) else item

@@ -15,6 +15,7 @@ from ocostream.core.layout import side_by_side
 from ocostream.core.losses import Objective
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
+from ocostream.core.vectors import copy
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, most_slots, scaler
 from ocostream.models.labels import ClassLabels, Lesson, QuantityLabels, labels_for
@@ -47,18 +48,17 @@ class LinearModel(NamedTuple):
         if action & PREDICT:
             served[MARGIN] = self.labels.offset() + self.labels.unit() * margin
             served[PREDICTION] = self.labels.link(served[MARGIN])
-            for k in range(min(len(members), len(served) - MEMBERS)):
-                served[MEMBERS + k] = members[k]
+            copy(served[MEMBERS:], members)
         if not action & LEARN:
             return
 
-        for k in range(len(members)):
-            self.scratch_kept[k] = members[k] if action & PREDICT else served[MEMBERS + k]
         if self.scaler.observe(raw, self.learner):
+            copy(self.scratch_kept, members)
             x = self.scaler.row(raw)
             margin = self.learner.dot(x)
-        for k in range(len(members)):
-            members[k] = self.scratch_kept[k]
+            copy(members, self.scratch_kept)
+        if not action & PREDICT:
+            copy(members, served[MEMBERS:])
         weight = self.weight_unit.relative(weight)
         loss = self.labels.learn(Lesson(x, label, weight, margin, served[MARGIN], totals.examples))
         if loss.weight > 0.0:

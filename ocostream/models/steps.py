@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled, kernel
 from ocostream.core.limits import LARGEST_LABEL, LARGEST_WEIGHT
 from ocostream.core.losses import Objective
@@ -108,7 +109,7 @@ def run_steps(
         model = models[index]
         known = model.table().size()
         while i < stop and steps.model[i] == index:
-            t, action = steps.row[i], int(steps.action[i])
+            t, action = non_negative(steps.row[non_negative(i)]), int(steps.action[i])
             raw = rows.row(t)
             label = min(max(labels[t], -LARGEST_LABEL), LARGEST_LABEL)
             if not weights[t] > 0.0:

@@ -12,6 +12,7 @@ from ocostream.core.jit import compiled, shape_of
 from ocostream.core.losses import Feedback, Loss
 from ocostream.core.protocols import Learner, compare, rescale
 from ocostream.core.rows import Row, dense_row
+from ocostream.core.vectors import copy
 
 
 @compiled
@@ -73,8 +74,7 @@ class BlendLearner(NamedTuple):
 
     def dot(self, x: Row) -> float:
         self.members.margins(x, self.scratch_margins)
-        for k in range(len(self.scratch_margins)):
-            self.scratch_served.values[k] = self.scratch_margins[k]
+        copy(self.scratch_served.values, self.scratch_margins)
         return self.mixer.dot(self.scratch_served)
 
     def update(self, x: Row, feedback: Feedback) -> None:
