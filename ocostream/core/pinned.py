@@ -14,7 +14,9 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import extending
+from numba.core import cgutils
 
 from ocostream.core.arrays import Ints
 from ocostream.core.jit import Container, is_native, kernel, shape_of
@@ -158,10 +160,22 @@ def _type_of(pinned: Pinned[Any], context: object = None) -> _PinnedType:
 
 
 def _unbox(pinned_type: _PinnedType, pinned: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(pinned, "address")
+    address = c.pyapi.object_getattr(pinned, _kept_string(c, "address"))
     pointer = c.pyapi.long_as_voidptr(address)
     c.pyapi.decref(address)
     return extending.NativeValue(pointer)
+
+
+def _kept_string(c: Any, text: str) -> Any:
+    """Return a Python string that is made once. To make it costs as much as a prediction."""
+    module = c.builder.module
+    kept = cgutils.add_global_variable(module, c.pyapi.pyobj, f"string_{text}")
+    kept.initializer, kept.linkage = c.pyapi.pyobj(None), "internal"
+    with cgutils.if_unlikely(c.builder, cgutils.is_null(c.builder, c.builder.load(kept))):
+        kind = ir.FunctionType(c.pyapi.pyobj, [c.pyapi.cstring])
+        intern = cgutils.get_or_insert_function(module, kind, "PyUnicode_InternFromString")
+        c.builder.store(c.builder.call(intern, [c.context.insert_const_string(module, text)]), kept)
+    return c.builder.load(kept)
 
 
 def _type_read(context: Any) -> Any:

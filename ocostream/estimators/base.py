@@ -198,7 +198,7 @@ class Estimator(base.Estimator):
 
     def _serve_one(self, x: Features) -> memoryview[float]:
         row = self._fill(x)
-        self.model_set.run_pinned(row.works, 0, 1)
+        self.model_set.take_steps(row.works, 0, 1)
         return row.served
 
     def _serve_many(self, X: Any) -> Floats:

@@ -30,8 +30,8 @@ _IMMUTABLE = _NUMBERS | {str, type(None)}
 class _Order(NamedTuple):
     columns: list[Hashable]
     keys: list[int]
-    sort: Callable[[list[Any]], tuple[Any, ...]]
-    pack: Callable[..., bytes]
+    values_of: Callable[[Features], tuple[Any, ...]]
+    pack_into: Callable[..., None]
     names_categories: bool
     """Whether any name is a category already, as a job's words, bags and crosses are."""
 
@@ -39,11 +39,10 @@ class _Order(NamedTuple):
 @functools.lru_cache(256)
 def _order_of(names: tuple[Hashable, ...], keeps_order: bool) -> _Order:
     columns = list(names) if keeps_order else in_order(names)
-    places = {name: k for k, name in enumerate(names)}
-    sort = operator.itemgetter(*map(places.get, columns)) if len(names) > 1 else tuple
-    pack = struct.Struct(f"{len(columns)}d").pack
+    values_of = operator.itemgetter(*columns) if len(names) > 1 else lambda x: tuple(x.values())
+    pack_into = struct.Struct(f"{len(columns)}d").pack_into
     names_categories = any(isinstance(name, Category) for name in names)
-    return _Order(columns, list(map(column_key, columns)), sort, pack, names_categories)
+    return _Order(columns, list(map(column_key, columns)), values_of, pack_into, names_categories)
 
 
 class RowBuffer:
@@ -51,33 +50,36 @@ class RowBuffer:
 
     def __init__(self) -> None:
         self.has_text = False
-        self._names: list[Hashable] | None = None
-        self._values: list[Any] | None = None
+        self._order = _order_of((), True)
+        self._sorted_names = -1  # how many, if any dict that has them all is in this order
+        self._values: tuple[Any, ...] | None = None
         self._allocate(64)
+        self._use(self._order)
 
     def fill(self, x: Features, label: float, weight: float) -> None:
         try:
-            names, values = [*x], [*x.values()]
-        except (AttributeError, TypeError):
-            raise InputError(
-                f"a row is a dict from names to values, not a {type(x).__name__}"
-            ) from None
-        if names != self._names:
-            self._arrange(names, type(x) is InOrder)
+            is_alike = type(x) is dict and len(x) == self._sorted_names
+            values = self._values_of(x) if is_alike else self._arrange(x)
+        except KeyError:
+            values = self._arrange(x)
         self._x, self._label[0], self._weight[0] = x, label, weight
         try:
             if values == self._values:  # as when a row is learnt just after it was predicted
                 return
-            if not self.has_text and _are_numbers(values):
-                self._row[:] = self._order.pack(*self._order.sort(values))
+            # Python's own numbers, and no NumPy value, add up to a float: the quickest test.
+            if not self.has_text and (
+                (type(values[-1]) is float and type(sum(values)) is float)
+                or _NUMBERS.issuperset(map(type, values))
+            ):
+                self._write(*values)
                 self._values = values
                 return
-        except (struct.error, OverflowError, TypeError, ValueError):
+        except (struct.error, IndexError, OverflowError, TypeError, ValueError):
             self._values = None
-        columns, column_keys, sort, pack, _ = self._order
-        keys, numbers = encode_values(columns, column_keys, sort(values))
-        self._keys[: len(keys)], self._row[:] = keys, pack(*numbers)
-        self.has_text = keys != column_keys
+        keys, numbers = encode_values(self._order.columns, self._order.keys, values)
+        self._keys[: len(keys)] = keys
+        self._write(*numbers)
+        self.has_text = keys != self._order.keys
         self._values = values if _IMMUTABLE.issuperset(map(type, values)) else None
 
     @property
@@ -97,14 +99,30 @@ class RowBuffer:
 
         return Encoded(self.rows(), names_at)
 
-    def _arrange(self, names: list[Hashable], keeps_order: bool) -> None:
-        if len(names) > len(self._keys):
-            self._allocate(2 * len(names))
-        self._order, self._names = _order_of(tuple(names), keeps_order), names
-        self._values, self.has_text = None, False
-        self._keys[: len(names)] = self._order.keys
-        self.works[0].rows.starts[1] = len(names)
-        self._row = self.works[0].rows.values[: len(names)].view(np.uint8).data
+    def _arrange(self, x: Features) -> tuple[Any, ...]:
+        """Take on the order of a row's names, and return its values in that order."""
+        if not isinstance(x, dict):
+            try:
+                x = dict(zip(x, x.values(), strict=True))
+            except (AttributeError, TypeError):
+                raise InputError(
+                    f"a row is a dict from names to values, not a {type(x).__name__}"
+                ) from None
+        keeps_order = type(x) is InOrder
+        if (order := _order_of(tuple(x), keeps_order)) is not self._order:
+            self._use(order)
+        self._sorted_names = len(x) if len(x) > 1 and not keeps_order else -1
+        return self._values_of(x)
+
+    def _use(self, order: _Order) -> None:
+        count = len(order.keys)
+        if count > len(self._keys):
+            self._allocate(2 * count)
+        rows = self.works[0].rows
+        rows.keys[:count], rows.starts[1] = order.keys, count
+        self._order, self._values, self.has_text = order, None, False
+        self._values_of = order.values_of
+        self._write = functools.partial(order.pack_into, rows.values.data, 0)
 
     def _allocate(self, width: int) -> None:
         work = blank_work(width)
@@ -112,12 +130,6 @@ class RowBuffer:
         self.served = _floats(work.served[0])
         self._label, self._weight = _floats(work.labels), _floats(work.weights)
         self._keys = work.rows.keys
-
-
-def _are_numbers(values: list[Any]) -> bool:
-    """Python's own numbers, and no NumPy value, add up to a float: the quickest test there is."""
-    adds_up = values and type(values[-1]) is float and type(sum(values)) is float
-    return adds_up or _NUMBERS.issuperset(map(type, values))
 
 
 def _floats(array: Floats) -> memoryview[float]:

@@ -47,14 +47,14 @@ class BoostedModelSet(ModelSet):
     def linear_predictions(self, served: Floats, labels: Floats) -> Floats:
         return served[:, self._tail + _LINEAR_PREDICTION]
 
-    def _take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
+    def take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
         settled = 0
         with self.boosters.access(works[0].steps, start, stop):
             for first in range(start, stop, _STEPS_AT_ONCE):
                 last = min(first + _STEPS_AT_ONCE, stop)
                 self._recall_linear_answers(works[0], first, last)
                 with self.lock:
-                    settled = super()._take_steps(works, first, last) or settled
+                    settled = super().take_steps(works, first, last) or settled
                     sources = self.lexicon.sources()
                 self.boosters.run(_boost, works, first, last, sources, self._tail)
         return settled

@@ -187,10 +187,25 @@ class ModelSet:
         return self.run_pinned(pin(work), 0, count)
 
     def run_pinned(self, works: Pinned[Work], start: int, stop: int) -> int:
-        """Do as `run` does, on work that is known to be sound, growing models as the loop asks."""
+        """Do as `run` does, on work whose indices are known to be sound."""
         if self._checks_width:
             self._check_width(works[0], start, stop)
-        return self._take_steps(works, start, stop)
+        return self.take_steps(works, start, stop)
+
+    def take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
+        """Run the loop with no check, growing models as it asks."""
+        settled: int
+        self.lock.acquire()  # on a lone row, `with` would cost half as much as the prediction
+        try:
+            loop = (self._loop or self._bind(works))()
+            start, settled, size = loop(self._models, works, start, stop)
+            while start < stop:
+                self._grow(works[0], start, size)
+                start, later, size = loop(self._models, works, start, stop)
+                settled = later or settled
+        finally:
+            self.lock.release()
+        return settled
 
     def score(self, rows: RawRows, keys: Sequence[Key], codes: Ints) -> Floats:
         """Return what row t would be served by the model of `keys[codes[t]]`. Nothing changes."""
@@ -210,16 +225,6 @@ class ModelSet:
             wanted = np.flatnonzero(unmet & (starts[codes] == start))
             predict(self._unmet(keys[codes[wanted[0]]]), wanted, np.zeros_like(wanted))
         return served
-
-    def _take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
-        with self.lock:
-            loop = (self._loop or self._bind(works))()
-            start, settled, size = loop(self._models, works, start, stop)
-            while start < stop:
-                self._grow(works[0], start, size)
-                start, later, size = loop(self._models, works, start, stop)
-                settled = later or settled
-        return int(settled)
 
     def _append(self, state: State | None) -> None:
         if state is None:

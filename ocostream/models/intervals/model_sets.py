@@ -37,9 +37,9 @@ class IntervalModelSet(ModelSet):
         own = cast(IntervalModel, self._intervals[number]).scratch_served
         return float(own[LOWER]), float(own[UPPER])
 
-    def _take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
-        settled = super()._take_steps(works, start, stop)
-        self._intervals._take_steps(works, start, stop)
+    def take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
+        settled = super().take_steps(works, start, stop)
+        self._intervals.take_steps(works, start, stop)
         return settled
 
     def _keep(self, numbers: Ints) -> None:
