@@ -55,7 +55,7 @@ class Lexicon:
             positions = np.empty(min(self._table.room(), len(encoded.rows.values)), np.int64)
             row, found = _add_keys(self._table, encoded.rows, row, positions)
             names = encoded.names_at(positions[:found])
-            for k, name in enumerate(names):
+            for k, name in enumerate(names if Category in map(type, names) else ()):
                 if isinstance(name, Category) and len(name.value) > _LONG_NAME:
                     names[k] = self._long_name(name, len(self) + k, may_shorten)
             self._names += names

@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import LINE, Floats, Records, records
-from ocostream.core.cpu import prefetch
+from ocostream.core.arrays import Floats, Records, records
+from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled
 from ocostream.core.layout import side_by_side
 from ocostream.core.losses import Objective
@@ -68,16 +68,21 @@ class LinearModel(NamedTuple):
     def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
         """Ask early for the memory of three coming rows, each one link further down the chain."""
         table, features = self.scaler.table, self.scaler.scales.features
-        for key in latest.keys:
-            prefetch(table.scratch_buckets, table.home(key))
-        for key in later.keys:
-            prefetch(table.keys, table.guess(key))
-            prefetch(features, table.guess(key))
-        width = self.scratch_by_slot.shape[1]
-        for key in soon.keys:
-            slot = int(features[table.guess(key)].slot)
-            for column in range(0, width, LINE):
-                prefetch(self.scratch_by_slot[slot], column)
+        last = self.scratch_by_slot.shape[1] - 1
+        # In one loop, since a burst of requests would wait for room in the processor's queue.
+        for k in range(max(len(soon.keys), len(later.keys), len(latest.keys))):
+            if k < len(latest.keys):
+                prefetch(table.scratch_buckets, table.home(latest.keys[k]))
+            if k < len(later.keys):
+                position = table.guess(later.keys[k])
+                prefetch(table.keys, position)
+                prefetch(features, position)
+            if k < len(soon.keys):
+                position = table.guess(soon.keys[k])
+                self.scaler.scales.expect(position)
+                line = self.scratch_by_slot[non_negative(int(features[position].slot))]
+                prefetch(line, 0)
+                prefetch(line, last)
 
     def offset(self) -> float:
         """Return what is added to the learner's margin, once that is in the labels' units."""
