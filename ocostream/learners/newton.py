@@ -28,6 +28,7 @@ _INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute er
 HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
 MEMORY = 100.0  # rounds behind a running mean, and the most that a rare feature drifts for
 _RUINED = 1e4  # times the blend's loss
+_ROUNDING = 2.0**-53
 _FREQUENT = 50  # a feature in one row of this many earns a place in a full covariance
 
 
@@ -127,11 +128,16 @@ class DiagonalNewton(NamedTuple):
 
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after an accident. Short of one, its drift soon mends it."""
-        if self.trial.is_lost(loss.of_quantity(margin), _RUINED * loss.of_quantity(mix)):
+        if self.trial.is_lost(self.charge(loss, margin), _RUINED * loss.of_quantity(mix)):
             self.rule.totals[0].error = 0.0
             for i in range(len(self.slot_beliefs)):
                 belief = self.slot_beliefs[i]
                 belief.weight, belief.variance = 0.0 if i else loss.label, self.prior
+
+    def charge(self, loss: Loss, margin: float) -> float:
+        """Add rounding to a margin's loss: wild weights may cancel on most rows, but not on all."""
+        rounding = _ROUNDING * abs(self.slot_beliefs[0].weight)
+        return loss.of_quantity(margin) + loss.of_quantity(loss.label + rounding)
 
 
 def _square(padded: Floats) -> Floats:

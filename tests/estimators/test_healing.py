@@ -160,5 +160,5 @@ def test_trees_heal_where_the_linear_part_cannot_stand_in_for_them(kind, acciden
     ],
 )
 def test_an_accident_heals_that_came_before_any_scale_had_settled(kind, accident):
-    for seed in range(3):
+    for seed in range(12):
         assert harm(kind, accident, np.random.default_rng(seed)) < 1.05
