@@ -78,6 +78,45 @@ def test_a_held_partition_resumes_where_it_was(rig):
     assert offsets == list(range(100))
 
 
+@pytest.mark.parametrize("codec", [None, "gzip", "zstd"])
+def test_reading_may_start_and_pause_within_a_batch(rig, codec):
+    draw = random.Random(0)
+
+    def cell():
+        return draw.choice([None, draw.randbytes(draw.choice([0, 1, 63, 64, 200, 9000]))])
+
+    sent = [(n, draw.randrange(1, 2**40), cell(), cell() or b"") for n in range(300)]
+    producer = KafkaProducer(
+        bootstrap_servers=rig.address, compression_type=codec, linger_ms=500, batch_size=200_000
+    )
+    for n, stamp, key, value in sent:
+        headers = [("trace", b"7")] * (n % 3)
+        producer.send(rig.topics.events, value, key, headers, timestamp_ms=stamp)
+    producer.close()
+    read = []
+
+    def has_all():
+        for found in reader.poll(0.05, 70):
+            assert len(found.offsets) <= 70
+            read.extend(zip(found.offsets, found.stamps, found.keys, found.values, strict=True))
+        return len(read) >= 295
+
+    with closing(open_reader(rig.settings, rig.job.name, {rig.partition: 5})) as reader:
+        wait_for(has_all)
+    assert read == sent[5:]
+
+
+def test_the_broker_s_own_times_are_read_where_it_sets_them(rig):
+    partition, before = Partition(rig.topics.predictions, 0), time.time()
+    rig.cluster.create(partition.topic, 1, {"message.timestamp.type": "LogAppendTime"})
+    producer = KafkaProducer(bootstrap_servers=rig.address)
+    producer.send(partition.topic, b"{}", timestamp_ms=7)
+    producer.close()
+    with closing(open_reader(rig.settings, rig.job.name, {partition: 0})) as reader:
+        [messages] = wait_for(lambda: reader.poll(0.05, 1))
+    assert messages.stamps[0] >= int(1000 * before)
+
+
 def test_an_oversized_send_is_never_swallowed(rig):
     with closing(transaction(rig, b"small")) as writer, pytest.raises(InputError, match="refused"):
         writer.send(rig.partition, [bytes(2 << 20)])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -11,6 +13,7 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from ocostream_connectors.kafka import client, python_internals
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
 from ocostream_connectors.kafka.connection import connect, translated, within
+from ocostream_connectors.kafka.record_batches import fields_of, joined
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 
@@ -18,7 +21,8 @@ class PythonReader:
     def __init__(
         self, settings: KafkaSettings, offsets: Mapping[Partition, int], headers: bool
     ) -> None:
-        self._reads_headers = headers
+        self._fetched: dict[Partition, Messages] = {}  # beyond the limit of a poll
+        self._held: set[Partition] = set()
         self._positions = {TopicPartition(*p): offset for p, offset in offsets.items()}
         with translated():
             self._consumer = connect(
@@ -33,35 +37,47 @@ class PythonReader:
                 retry_backoff_ms=20,
             )
             python_internals.allow_empty_control_batches(self._consumer)
+            read = partial(fields_of, reads_headers=headers)
+            python_internals.poll_whole_batches(self._consumer, read)
             self._consumer.assign(list(self._positions))
             for partition, offset in self._positions.items():
                 self._consumer.seek(partition, offset)
 
     def poll(self, timeout: float, limit: int) -> list[Messages]:
+        if self._fetched.keys() <= self._held:
+            self._fetch(timeout, limit)
         found = []
-        with translated():
-            fetched = self._consumer.poll(timeout * 1000, limit)
-        for partition, before in self._positions.items():
-            position = python_internals.position(self._consumer, partition)
-            if position > before:
-                self._positions[partition] = position
-                records = fetched.get(partition, ())
-                offsets = [record.offset for record in records]
-                stamps = [record.timestamp for record in records]
-                keys = [record.key for record in records]
-                values = [record.value for record in records]
-                headers = [record.headers for record in records] if self._reads_headers else ()
-                source = Partition(*partition)
-                found.append(Messages(source, offsets, stamps, keys, values, position, headers))
+        for partition in [p for p in self._fetched if p not in self._held]:
+            messages = self._fetched.pop(partition)
+            found.append(messages.between(0, limit))
+            if (count := len(messages.offsets)) > limit:
+                self._fetched[partition] = messages.between(limit, count)
+            if (limit := limit - count) <= 0:
+                break
         return found
 
     def hold(self, partitions: Collection[Partition]) -> None:
+        self._held = set(partitions)
         for partition in self._positions:
             (self._consumer.pause if partition in partitions else self._consumer.resume)(partition)
 
     def close(self) -> None:
         with suppress(BrokerError):
             within(1, lambda: self._consumer.close(autocommit=False))
+
+    def _fetch(self, timeout: float, most_batches: int) -> None:
+        with translated():
+            fetched = self._consumer.poll(timeout * 1000, most_batches)
+        for partition, before in self._positions.items():
+            position = python_internals.position(self._consumer, partition)
+            if position > before:
+                self._positions[partition] = position
+                batches = [record.value for record in fetched.get(partition, ())]
+                offsets, stamps, keys, values, headers = joined(batches)
+                source = Partition(*partition)
+                messages = Messages(source, offsets, stamps, keys, values, position, headers)
+                # A batch comes whole, even if reading starts within it.
+                self._fetched[source] = messages.between(bisect_left(offsets, before), len(offsets))
 
 
 class PythonWriter:

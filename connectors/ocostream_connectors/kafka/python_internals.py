@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, partialmethod
+from types import SimpleNamespace
 from typing import Any
 
 import kafka
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.record.default_records import DefaultRecord
 
 KeyAndValue = tuple[bytes | None, bytes | None]
 
@@ -61,10 +63,51 @@ def allow_empty_control_batches(consumer: Any) -> None:
     def has_abort_marker(_: Any, batch: Any) -> bool:
         return bool(batch.is_control_batch and any(marker.abort for marker in batch))
 
-    _override(consumer._fetcher, "PartitionRecords", lambda base: type("Records", (base,), {}))
+    _override(_own_records(consumer), "_contains_abort_marker", lambda _: has_abort_marker)
+
+
+def poll_whole_batches(consumer: Any, read: Callable[[Any], Any]) -> None:
+    """Have a poll give one record for each batch, whose value is `read(batch)`.
+
+    The client still checks each batch's CRC, and skips those of aborted transactions.
+    """
+
+    def unpack(original: Any, fetched: Any, partition: Any, records: Any, *rest: Any) -> Any:
+        def next_batch() -> Any:
+            batch = records.next_batch()
+            is_data = batch is not None and not (batch.magic == 2 and batch.is_control_batch)
+            return _AsOneRecord(batch, read) if is_data else batch
+
+        return original(fetched, partition, SimpleNamespace(next_batch=next_batch), *rest)
+
     _override(
-        consumer._fetcher.PartitionRecords, "_contains_abort_marker", lambda _: has_abort_marker
+        _own_records(consumer), "_unpack_records", lambda f: partialmethod(partial(unpack, f))
     )
+
+
+class _AsOneRecord:
+    def __init__(self, batch: Any, read: Callable[[Any], Any]) -> None:
+        self._batch, self._read = batch, read
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[DefaultRecord]:
+        fields = self._read(self._batch)
+        if fields.offsets:  # compaction may have left none
+            yield DefaultRecord(0, fields.offsets[-1], 0, 0, None, fields, [])
+
+
+def record_bytes(batch: Any) -> bytes:
+    """Return the records of a batch, decompressed."""
+    batch._maybe_uncompress()
+    return bytes(memoryview(batch._buffer)[batch._pos :])
+
+
+def _own_records(consumer: Any) -> Any:
+    """Return a class of fetched records that only this consumer uses."""
+    _override(consumer._fetcher, "PartitionRecords", lambda base: type("Records", (base,), {}))
+    return consumer._fetcher.PartitionRecords
 
 
 def forbid_busy_polls(consumer: Any) -> None:
