@@ -14,6 +14,7 @@ from ocostream.meter.losses import Ramps
 from ocostream.meter.moments import widen
 
 _REACH = 6.0  # in standard errors: how far a row's margin may yet move
+_REMAINDER = 0.0963 / 6.0  # Taylor's: the third derivative of ln(1 + eʳ) stays under 0.0963
 
 
 @stored("meter.ramp_rows")
@@ -26,7 +27,7 @@ class RampRows(NamedTuple):
         return len(self.ramps.weights)
 
     def take(self, rows: Ints) -> RampRows:
-        return RampRows(self.matrix.take(rows, axis=1), Ramps(*(ramp[rows] for ramp in self.ramps)))
+        return RampRows(self.matrix.take(rows, axis=1), self.ramps.take(rows))
 
     def then(self, later: RampRows) -> RampRows:
         earlier = widen(self.matrix, len(later.matrix), self.size)
@@ -52,14 +53,21 @@ class Expansion(NamedTuple):
         least = 0.5 * self.slopes**2 / (self.values + 1e-300)
         return self._replace(curvatures=np.maximum(self.curvatures, least))
 
-    def risks(self, rows: RampRows, smoothing: float, firmness: Floats) -> Floats:
-        """Return how wrong each row's expansion would be, if its margin moved as far as it may."""
+    def risks(self, rows: RampRows, smoothing: float, firmness: Floats, safe: float) -> Floats:
+        """Return how wrong each row's expansion would be, if its margin moved as far as it may.
+
+        A row whose bound is `safe` gets that bound, as nearly all do in a long stream.
+        """
         variances = np.zeros(rows.size)
         _add_variances(rows.matrix, firmness, variances)
         reach = _REACH * np.sqrt(variances)
-        moves = np.array((reach, -reach))
-        errors = rows.ramps.values(self.margins + moves, smoothing) - self.moved(moves)
-        return np.asarray(np.abs(errors).max(axis=0))
+        risks = _REMAINDER * rows.ramps.weights * reach * np.square(reach / smoothing)
+        unsure = np.flatnonzero(~(risks <= safe))
+        ramps, part = rows.ramps.take(unsure), Expansion(*(term[unsure] for term in self))
+        moves = np.array((reach[unsure], -reach[unsure]))
+        errors = ramps.values(part.margins + moves, smoothing) - part.moved(moves)
+        risks[unsure] = np.abs(errors).max(axis=0)
+        return np.asarray(risks)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.losses import Objective, per_label
 
 
@@ -22,6 +22,9 @@ class Ramps(NamedTuple):
     kinks: Annotated[Floats, "kinks"]
     tilts: Annotated[Floats, "tilts"]
     weights: Annotated[Floats, "weights"]
+
+    def take(self, rows: Ints) -> Ramps:
+        return Ramps(*(part[rows] for part in self))
 
     def values(self, margins: Floats | float, rounding: float) -> Floats:
         r = margins - self.kinks

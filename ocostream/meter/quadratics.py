@@ -53,7 +53,7 @@ class BlockQuadratics(NamedTuple):
             firmness += setting.geometry.ridge
             pull = widen(self.pull, width) + rows.matrix @ expansion.slopes
             if self._move(rows, pull, firmness) <= _STILL * setting.smoothing:
-                risks = expansion.risks(rows, setting.smoothing, firmness)
+                risks = expansion.risks(rows, setting.smoothing, firmness, self.safe_risk)
                 return self._replace(pull=pull)._fold(rows, expansion, risks, setting)
         return self._solve(self.kept.then(rows), setting)
 
@@ -75,7 +75,7 @@ class BlockQuadratics(NamedTuple):
         folded, expansion, firmness = minimise(self.folded, rows, setting, _TOLERANCE)
         if self.sample.fails(folded.point, setting.rounding, folded.value + expansion.values.sum()):
             return self._replace(folded=folded)._unfold(rows, setting)
-        risks = expansion.risks(rows, setting.smoothing, firmness)
+        risks = expansion.risks(rows, setting.smoothing, firmness, safe=-1.0)
         safe = float(np.partition(risks, -_KEPT - 1)[-_KEPT - 1]) if rows.size > _KEPT else -1.0
         solved = BlockQuadratics(
             folded, RampRows(), self.sample, self.sampled, self.finest, firmness
