@@ -13,7 +13,7 @@ from ocostream.core.protocols import Learner
 from ocostream.core.vectors import bounded
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, scaler
-from ocostream.models.trees.running_unit import RunningUnit, running_unit
+from ocostream.models.running_unit import RunningUnit, running_unit
 from ocostream.recipes.portfolio import Newton
 
 CONTEXT_WIDTH = 8

@@ -25,8 +25,8 @@ from ocostream.models.intervals.context import (
     interval_context,
 )
 from ocostream.models.intervals.end import IntervalEnd, interval_end
+from ocostream.models.running_unit import RunningUnit, running_unit
 from ocostream.models.steps import LEARN, LOWER, MEMBERS, PREDICT, PREDICTION, UPPER
-from ocostream.models.trees.running_unit import RunningUnit, running_unit
 
 # Its columns of what is served follow the regressor's, and end with LOWER and UPPER.
 _UNIT, _BETS, _COIN_SUMS, _CONTEXT = 0, 1, 3, 5

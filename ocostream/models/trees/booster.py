@@ -17,11 +17,11 @@ from ocostream.core.table import ABSENT
 from ocostream.core.vectors import bounded
 from ocostream.features.lexicon import Sources
 from ocostream.features.raw import RawRow
+from ocostream.models.running_unit import RunningUnit, running_unit
 from ocostream.models.trees.columns import MAX_TEXT_COLUMNS, TreeColumns, single, tree_columns
 from ocostream.models.trees.derivatives import TreeLoss
 from ocostream.models.trees.forest import ADDED, CURVATURE, GROWN, Forest, forest
 from ocostream.models.trees.label_range import LabelRange, label_range
-from ocostream.models.trees.running_unit import RunningUnit, running_unit
 from ocostream.models.trees.staleness import Staleness, staleness
 from ocostream.models.trees.trust import MOST_TRUST, Trust, trust
 from ocostream.models.trees.window import WINDOW, Window, window

@@ -1,4 +1,4 @@
-"""The usual size of a stream of numbers, so that the trees only meet residuals near 1."""
+"""The usual size of a stream of numbers, so that trees and intervals only meet values near 1."""
 
 from __future__ import annotations
 
