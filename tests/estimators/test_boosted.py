@@ -198,7 +198,7 @@ def test_after_a_lasting_change_an_old_model_soon_comes_near_a_new_one(kind):
     assert given[0].tolist() == given[1].tolist()
     assert dumps(loads(dumps(old))) == dumps(restarted)
     old_loss, _, new_loss = (losses(kind, each, y)[-3_000:].mean() for each in given)
-    assert old_loss < 1.5 * new_loss
+    assert old_loss < 1.05 * new_loss
 
 
 def test_sample_weights_move_the_trees():

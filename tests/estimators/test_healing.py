@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from river import base
 
-from ocostream import BoostedClassifier, ExpertAggregator, MulticlassClassifier
+from ocostream import BoostedClassifier, ExpertAggregator, MulticlassClassifier, dumps, loads
 from tests.estimators.streams import BOOSTED, ESTIMATORS, REGRESSORS, name
 
 MANY = MulticlassClassifier(BoostedClassifier())
@@ -143,11 +143,31 @@ def test_any_accident_heals(kind):
         Accident("feature", "sentinel", 1e9, 5_000, 100, 1.0),
         Accident("labels", "sentinel", 1e12, 5_000, 100, 1.0),
         Accident("weights", "factor", 1e100, 5_000, 1_000, 0.2),
+        Accident("feature", "offset", 100, 5_000, None, 1.0),
+        Accident("features", "factor", 30, 5_000, None, 1.0),
+        Accident("labels", "offset", 100, 5_000, None, 1.0),
+        Accident("labels", "factor", 100, 5_000, 1_000, 0.02),
     ],
-    ids=lambda accident: accident.what,
+    ids=lambda accident: f"{accident.what}-{accident.how}",
 )
 def test_trees_heal_where_the_linear_part_cannot_stand_in_for_them(kind, accident):
-    assert harm(kind, accident, np.random.default_rng(0), curve=2.0) < 1.1
+    assert harm(kind, suited(accident, kind), np.random.default_rng(0), curve=2.0) < 1.05
+
+
+@pytest.mark.parametrize("kind", BOOSTED[:2], ids=name)
+@pytest.mark.parametrize("length", [1_000, None], ids=["passing", "lasting"])
+def test_healing_does_not_depend_on_batches_or_restarts(kind, length):
+    random, whole, model = np.random.default_rng(0), kind.clone(), kind.clone()
+    numbers, _, labels, _ = clean_stream(kind, 9_000, random, curve=2.0)
+    numbers[:, 0] = Accident("feature", "offset", 9, 4_000, length, 1).done_to(
+        numbers[:, 0], random
+    )
+    given = []
+    for rows in np.array_split(np.arange(9_000), 47):
+        given += model.predict_learn_many(numbers[rows], labels[rows]).tolist()
+        model = loads(dumps(model))
+    assert given == whole.predict_learn_many(numbers, labels).tolist()
+    assert whole.model_set.boosters[0].age() < 9_000  # there was something to heal
 
 
 @pytest.mark.parametrize("kind", REGRESSORS, ids=name)

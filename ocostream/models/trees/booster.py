@@ -97,10 +97,11 @@ class Booster(NamedTuple):
         return min(self.age() + 1, WINDOW) <= len(self.window.labels) and self.columns.has_room(raw)
 
     def leaves_work(self) -> bool:
-        return self.is_due() or self.columns.totals[0].has_candidates != 0.0
+        has_candidates = self.columns.totals[0].has_candidates != 0.0
+        return self.is_due() or has_candidates or self.totals[0].is_stale != 0.0
 
     def is_due(self) -> bool:
-        return bool(self.rows() >= self.totals[0].due)
+        return bool(self.rows() >= self.totals[0].due) and not self.staleness.is_wary()
 
     def look_up(self, raw: RawRow, offsets: Floats, memo: Singles) -> None:
         """Find a row's leaves. A `memo` from `remember` gives its categories as they were then."""
@@ -156,19 +157,25 @@ class Booster(NamedTuple):
         margins, slopes, curvatures = point[0, :count], point[1, :count], point[2, :count]
         point[3, 0, 0] = label
 
-        linear_error = error = 0.0
-        for level in (0.0, self.trust.level()):
+        # Score the linear part, the trees as they were grown, and then what was served.
+        linear_error = grown_error = error = 0.0
+        for turn in range(3):
+            level = self.trust.level() if turn else 0.0
             for k in range(count):
-                margins[k, 0] = (offsets[k] if share else 0.0) + level * outputs[k]
+                served = (offsets[k] if share else 0.0) + level * outputs[k]
+                grown = share * offsets[k] + self.scratch_sums[k, 0]
+                margins[k, 0] = grown if turn == 1 else served
             self.loss.differentiate(margins, point[3, 0], 1.0, slopes, curvatures)
-            linear_error, error = error, self.squared_error(margins[0, 0] - label, slopes)
+            linear_error, grown_error = grown_error, error
+            error = self.squared_error(margins[0, 0] - label, slopes)
         self.note_spread(margins[0, 0] - label)
         slope = 0.0
         for k in range(count):
             slope += slopes[k, 0] * outputs[k]
         self.trust.learn(weight * slope)
-        if self.staleness.observe(weight * linear_error, weight * error):
-            self.totals[0].is_stale, self.totals[0].due = True, self.rows() + 1
+        self.totals[0].is_stale = self.staleness.observe(
+            weight * linear_error, weight * grown_error
+        )
 
         t = self.age() % WINDOW
         self.window.put(t, self.scratch_row, self.columns.width())
@@ -235,6 +242,7 @@ class Booster(NamedTuple):
             and all_within(learnt - forgotten, forgotten[0] > 0, rows if rows < WINDOW else 2**53)
             and all_within(grown, 0, learnt[0] / FEWEST_ROWS_A_TREE)
             and all_within(self.totals["due"], FEWEST_ROWS_A_TREE * (grown[0] + 1), 2**53)
+            and all_within(self.totals["hurried"], 0, self.forest.size)
             and not self.totals["is_stale"].any()
             and self.trees() < len(self.forest.columns)
             and all_within(self.columns.totals["width"], grown[0] > 0, width)
@@ -257,7 +265,7 @@ def booster(loss: TreeLoss, max_features: int, capacity: Capacity) -> Booster:
         running_unit(),
         weight_unit(),
         np.zeros(_RANKED_LABELS),
-        records(1, grown=0.0, due=FIRST_TREE, spread=0.0, forgotten=0.0, is_stale=0.0),
+        records(1, grown=0.0, due=FIRST_TREE, spread=0.0, forgotten=0.0, hurried=0.0, is_stale=0.0),
         np.zeros(outputs),
         np.zeros(outputs),
         np.zeros(width, np.float32),

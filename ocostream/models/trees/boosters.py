@@ -21,7 +21,8 @@ from ocostream.models.targets import MAX_CLASSES
 from ocostream.models.trees.booster import Booster, Capacity, booster
 from ocostream.models.trees.columns import MAX_COLUMNS, admit
 from ocostream.models.trees.derivatives import TreeLoss
-from ocostream.models.trees.regrowth import Workspace, forget, plant, regrow, workspace
+from ocostream.models.trees.healing import heal
+from ocostream.models.trees.regrowth import Workspace, plant, regrow, workspace
 from ocostream.models.trees.window import WINDOW, recut_due
 from ocostream.models.writer_lock import WriterLock
 
@@ -116,9 +117,10 @@ class Boosters:
             with self._lock:
                 admit(found.columns, len(found.window.margins))
                 self._resize(number, width=found.columns.width())
-        if (found := self[number]).is_due():
-            if found.totals[0]["is_stale"]:
-                forget(found)
+        if (found := self[number]).totals[0]["is_stale"]:
+            with self._lock:
+                heal(found)
+        if found.is_due():
             recut_due(found.window, found.age())
             arguments = (self.pinned, number, _workspaces.with_room(len(found.window.margins)))
             self._bound(regrow, arguments)(*arguments)

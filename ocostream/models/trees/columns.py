@@ -33,7 +33,7 @@ WIDTHS = np.array([1, 4, 2, 0])
 
 _DAY, _YEAR = 86_400.0, 365.2425
 _EARLIEST, _LATEST = 1e8, 4.2e9  # the years 1973 and 2103
-_LARGEST_SINGLE = 3e38
+LARGEST_SINGLE = 3e38
 _PRIOR_ROWS = 3.0
 _FEW_CATEGORIES = 4.0
 _FEWEST_SIGHTINGS, _RAREST = 8.0, 1.0 / 32.0  # for a feature to be worth a column
@@ -166,7 +166,7 @@ class TreeColumns(NamedTuple):
 
 @inlined
 def single(value: float) -> float:
-    return min(max(value, -_LARGEST_SINGLE), _LARGEST_SINGLE)
+    return min(max(value, -LARGEST_SINGLE), LARGEST_SINGLE)
 
 
 @inlined

@@ -17,8 +17,7 @@ from ocostream.models.trees.booster import DAMPING, FEWEST_ROWS_A_TREE, Booster
 from ocostream.models.trees.columns import MAX_COLUMNS
 from ocostream.models.trees.forest import ADDED, CURVATURE, GROWN
 from ocostream.models.trees.splits import DEEPEST, Splitter, splitter
-from ocostream.models.trees.staleness import SURELY_NEW
-from ocostream.models.trees.window import WINDOW, keep_only
+from ocostream.models.trees.window import WINDOW
 
 _SHRINKAGE = 1.2  # in the forest's unit
 # Splits are sought in a draw of the rows and columns. Leaves are fitted to all the rows.
@@ -132,16 +131,10 @@ def plant(booster: Booster) -> None:
     totals["grown"] += 1.0
     # Once the window is full, more rows bring no more detail, so the pauses soon lengthen.
     pause = _PACE * forest.unit() * age * max(age / WINDOW, 1.0)
+    if totals["hurried"] > 0.0:
+        totals["hurried"], pause = totals["hurried"] - 1.0, 0.0
     pause = min(max(pause, FEWEST_ROWS_A_TREE), _LONGEST_LIFE / forest.size)
     totals["due"] = booster.rows() + pause
-
-
-def forget(booster: Booster) -> None:
-    """Start the window again from its latest rows, so that trees regrow as in a young model."""
-    totals, age = booster.totals[0], booster.age()
-    latest = np.arange(max(age - SURELY_NEW, 0), age) % WINDOW
-    keep_only(booster.window, latest)
-    totals["forgotten"], totals["is_stale"] = booster.rows() - len(latest), False
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Notices when the trees have stopped fitting the stream."""
+"""Notices a poor spell: rows in which the trees have lost their usual lead over the linear part."""
 
 from __future__ import annotations
 
@@ -6,47 +6,78 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
+from ocostream.core.arrays import Records, all_within, records
 from ocostream.core.jit import compiled
+from ocostream.core.vectors import bounded
 
-_BLOCK, _BLOCKS_IN_A_ROW = 1024, 3
-SURELY_NEW = _BLOCK * (_BLOCKS_IN_A_ROW - 1)  # the rows that came after a change, once it is found
-_TOLERANCE, _DEVIATIONS = 1.1, 3.0
-_MEMORY = 0.5  # of the usual errors, from one block to the next
+BLOCK = 64  # rows
+# In deviations of a block's lead. No single block can prove a spell, since a rare spike is real.
+PROOF, _WARY, _SLACK, _MOST_A_BLOCK = 6.0, 3.0, 1.0, 3.0
+_LEAST_DEVIATION = 0.02
+_FEWEST_BLOCKS, _MEMORY = 8.0, 32.0  # behind the usual lead
 
 
 @compiled
 @stored("trees.staleness")
 class Staleness(NamedTuple):
-    """Watches the share of the linear part's squared error that is left with trees.
+    """Page's cumulative sum (1954), of how far each block's lead falls short of the usual.
 
-    A spell of hard rows raises both errors, and a short accident does not last three blocks.
+    The lead is a ratio of squared errors, from -1 to 1. Rows that are merely hard raise both.
     """
 
     totals: Annotated[Records, "totals"]
 
-    def observe(self, linear_error: float, error: float) -> bool:
-        """Return whether that share has now been well above the usual for long enough."""
+    def is_wary(self) -> bool:
+        """Whether the latest rows may be an accident's, to which no tree should be fitted."""
         totals = self.totals[0]
-        excess = error * totals.usual_linear_error - _TOLERANCE * linear_error * totals.usual_error
+        return bool(totals.is_poor > 0.0 or totals.doubt >= _WARY)
+
+    def observe(self, linear_error: float, error: float) -> bool:
+        """Return whether the row ends a block of a poor spell."""
+        totals = self.totals[0]
         totals.rows += 1.0
         totals.error += error
         totals.linear_error += linear_error
-        totals.excess += excess
-        totals.squares += excess * excess
-        if totals.rows < _BLOCK:
+        if totals.rows < BLOCK:
             return False
-        is_poor = totals.excess > _DEVIATIONS * math.sqrt(totals.squares)
-        totals.poor_blocks = (totals.poor_blocks + 1.0) * is_poor
-        is_stale = totals.poor_blocks == _BLOCKS_IN_A_ROW
-        if is_stale or not is_poor:
-            memory, totals.poor_blocks = _MEMORY * (not is_stale), 0.0
-            totals.usual_error = memory * totals.usual_error + totals.error
-            totals.usual_linear_error = memory * totals.usual_linear_error + totals.linear_error
-        totals.rows = totals.error = totals.linear_error = totals.excess = totals.squares = 0.0
-        return bool(is_stale)
+        both = max(totals.linear_error + totals.error, 1e-300)
+        excess = (totals.linear_error - totals.error) / both - totals.lead
+        totals.doubted_blocks = totals.doubted_blocks * (totals.doubt > 0.0) + 1.0
+        if totals.blocks >= _FEWEST_BLOCKS:
+            deviation = math.sqrt(totals.variance + _LEAST_DEVIATION**2)
+            evidence = bounded(-excess / deviation - _SLACK, _MOST_A_BLOCK)
+            totals.doubt = min(max(totals.doubt + evidence, 0.0), PROOF)
+            totals.is_poor = max(totals.is_poor, totals.doubt == PROOF)
+            excess = bounded(excess, _MOST_A_BLOCK * deviation)
+        if not totals.is_poor:
+            totals.blocks += 1.0
+            memory = min(0.5 * totals.blocks + 0.5, _MEMORY)
+            totals.lead += excess / memory
+            totals.variance += (excess * excess - totals.variance) / memory
+        totals.last_linear_error = totals.linear_error
+        totals.rows = totals.error = totals.linear_error = 0.0
+        return bool(totals.is_poor)
+
+    def is_sound(self) -> bool:
+        counts = "rows", "blocks", "doubted_blocks", "steady_blocks", "better_blocks", "variance"
+        return all(all_within(self.totals[name], 0, 2**53) for name in counts)
 
 
 def staleness() -> Staleness:
-    sums = dict.fromkeys(("rows", "error", "linear_error", "excess", "squares"), 0.0)
-    return Staleness(records(1, **sums, poor_blocks=0.0, usual_error=0.0, usual_linear_error=0.0))
+    totals = records(
+        1,
+        rows=0.0,  # of the open block, as are the next two
+        error=0.0,
+        linear_error=0.0,
+        last_linear_error=0.0,
+        blocks=0.0,  # outside spells, from which the usual lead and its variance come
+        lead=0.0,
+        variance=0.0,
+        doubt=0.0,
+        doubted_blocks=0.0,  # since the doubt was last 0
+        is_poor=0.0,  # from when the doubt reaches its proof until it is 0 again
+        better_blocks=0.0,  # since it last stood at its proof
+        steady_blocks=0.0,  # of the spell, since the linear part's error last left `steady_error`
+        steady_error=0.0,
+    )
+    return Staleness(totals)

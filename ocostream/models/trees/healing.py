@@ -1,0 +1,114 @@
+"""What becomes of the window and the forest after a poor spell.
+
+No tree grows during a spell, so the forest shows whether the rows before it still hold. If its
+lead comes back they do, and the spell's rows are dropped. If not, only the latest rows are kept.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Ints, Singles
+from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, Booster
+from ocostream.models.trees.columns import LARGEST_SINGLE
+from ocostream.models.trees.staleness import BLOCK, PROOF
+from ocostream.models.trees.window import WINDOW, keep_only
+
+# In blocks. The first two count from when the linear part became steady.
+_UNTIL_NEW_UNITS, _UNTIL_LASTING, _LONGEST_SPELL = 16, 48, 96
+_JUMP = 2.0  # a factor, between two sizes of errors or of a column's values
+_FEWEST_VALUES = 32
+
+
+def heal(booster: Booster) -> None:
+    """Act on the block of a poor spell that has just ended."""
+    booster.totals["is_stale"] = False
+    _count_block(booster)
+    spell, age = booster.staleness.totals[0], booster.age()
+    steady, better = int(spell["steady_blocks"]), int(spell["better_blocks"])
+    # The spell may have begun late in the block before the first that was doubted.
+    before = _rows(age - WINDOW, age - BLOCK * (int(spell["doubted_blocks"]) + 1))
+    if spell["doubt"] == 0.0:
+        since = _rows(age - BLOCK * min(max(better - 1, 1), _LONGEST_SPELL), age)
+        _start_again(booster, np.concatenate((before, since))[-WINDOW:])
+        spell["is_poor"] = spell["steady_error"] = 0.0
+    elif (steady >= _UNTIL_LASTING and not better) or spell["doubted_blocks"] >= _LONGEST_SPELL:
+        blocks = min(max(steady, _UNTIL_NEW_UNITS), _LONGEST_SPELL)
+        _start_again(booster, _rows(age - BLOCK * blocks, age))
+        booster.staleness.totals[:] = 0.0
+        if not booster.has_classes():  # later trees would long echo what the old ones got wrong
+            booster.forest.leaves[:] = booster.window.margins[:] = 0.0
+    elif steady == _UNTIL_NEW_UNITS and spell["doubt"] > PROOF / 2.0:
+        _follow_units(booster, before, _rows(age - BLOCK * steady, age))
+
+
+def _count_block(booster: Booster) -> None:
+    spell = booster.staleness.totals[0]
+    unit = 1.0 if booster.has_classes() else booster.residual_unit.size()
+    error = unit * math.sqrt(spell["last_linear_error"])
+    spell["better_blocks"] = 0.0 if spell["doubt"] == PROOF else spell["better_blocks"] + 1.0
+    spell["steady_blocks"] += 1.0
+    if not spell["steady_error"] / _JUMP <= error <= spell["steady_error"] * _JUMP:
+        spell["steady_error"], spell["steady_blocks"] = error, 0.0
+
+
+def _rows(first_age: int, last_age: int) -> Ints:
+    return np.arange(max(first_age, 0), last_age) % WINDOW
+
+
+def _start_again(booster: Booster, rows: Ints) -> None:
+    """Keep only these rows of the window, and have the whole forest regrown without a pause."""
+    totals = booster.totals[0]
+    keep_only(booster.window, rows)
+    totals["forgotten"], totals["hurried"] = booster.rows() - len(rows), booster.forest.size
+    totals["due"] = max(booster.rows(), FEWEST_ROWS_A_TREE * (totals["grown"] + 1))
+    if not booster.has_classes():  # a quantity's slopes can be so wild that the trust stalls
+        booster.trust.totals["squares"] = 0.0
+
+
+class _Scale(NamedTuple):
+    centre: float
+    spread: float
+
+    def is_like(self, other: _Scale) -> bool:
+        least, most = sorted((self.spread, other.spread))
+        return most < _JUMP * least and abs(self.centre - other.centre) < least
+
+    def converted(self, values: Singles, to: _Scale) -> Singles:
+        """Infinite values stay, since they stand for gaps and for nodes with no split."""
+        moved = to.centre + (values.astype(float) - self.centre) * (to.spread / self.spread)
+        return np.where(np.isinf(values), values, moved.clip(-LARGEST_SINGLE, LARGEST_SINGLE))
+
+
+def _follow_units(booster: Booster, old: Ints, new: Ints) -> None:
+    """Where a column has jumped from one steady scale to another, convert what was learnt.
+
+    This is a guess that only its units changed. If it is wrong, the spell goes on.
+    """
+    window, forest = booster.window, booster.forest
+    for column in range(booster.columns.width()):
+        values = window.values[:, column]
+        was, now = _steady_scale(values[old[-2 * len(new) :]]), _steady_scale(values[new])
+        if was and now and not was.is_like(now):
+            nodes = forest.columns == column
+            forest.thresholds[nodes] = was.converted(forest.thresholds[nodes], now)
+            window.cuts[column] = was.converted(window.cuts[column], now)
+            values[old] = was.converted(values[old], now)
+
+
+def _steady_scale(values: Singles) -> _Scale | None:
+    """Return None for a column that is constant or still moving, as a time is."""
+    values = values[np.isfinite(values)]
+    if len(values) < 2 * _FEWEST_VALUES:
+        return None
+    first, second = map(_scale, np.array_split(values, 2))
+    return _scale(values) if first.is_like(second) else None
+
+
+def _scale(values: Singles) -> _Scale:
+    trim = len(values) // 100
+    kept = np.sort(values)[trim : len(values) - trim].astype(float)
+    return _Scale(float(kept.mean()), float(kept.std()))
