@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t ocostream:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t ocostream:0.2.0 .
 FROM python:3.11.13-slim-bookworm
 
 # numba keys its cache on the CPU. "generic" keeps it valid on hosts other than the builder.

@@ -48,7 +48,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: worker
-          image: registry.example.com/ocostream:0.1.0
+          image: registry.example.com/ocostream:0.2.0
           args: [serve, /etc/ocostream/config.toml]
           env:
             - name: KAFKA_BROKERS
@@ -112,7 +112,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: api
-          image: registry.example.com/ocostream:0.1.0
+          image: registry.example.com/ocostream:0.2.0
           args: [api, /etc/ocostream/config.toml, --listen, "0.0.0.0:9109"]
           env:
             - name: KAFKA_BROKERS
@@ -191,7 +191,7 @@ spec:
               type: RuntimeDefault
           containers:
             - name: export
-              image: registry.example.com/ocostream:0.1.0
+              image: registry.example.com/ocostream:0.2.0
               command: [sh, -ec]
               args:
                 - |

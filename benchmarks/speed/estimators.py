@@ -87,8 +87,8 @@ def comparisons(folder: Path) -> Iterator[tuple[str, float, str, float, float]]:
         name: s / (DICT_ROWS if name == "river" else BATCH_ROWS) for name, s in seconds.items()
     }
     case = "`predict_learn_many`, 20 features"
-    yield case, a_row["default"], "river's loop", a_row["river"], 20
-    yield case, a_row["default"], "Vowpal Wabbit from its cache", a_row["vw"], 2
+    yield case, a_row["default"], "river's loop", a_row["river"], 40
+    yield case, a_row["default"], "Vowpal Wabbit from its cache", a_row["vw"], 3
     yield f"{case}, one bettor", a_row["bettor"], "scikit-learn `partial_fit`", a_row["sgd"], 1
 
     for width in (20, 100):
@@ -98,7 +98,7 @@ def comparisons(folder: Path) -> Iterator[tuple[str, float, str, float, float]]:
             "river": loop(river_pipeline, X, y),
         }
         ours, theirs = (s / DICT_ROWS for s in paired_cpu_seconds(contenders).values())
-        yield f"One dict at a time, {width} features", ours, "river's loop", theirs, 3
+        yield f"One dict at a time, {width} features", ours, "river's loop", theirs, 4
 
     for rows in SPARSE_ROWS:
         X, y = sparse_stream(rows, SPARSE_WIDTH, NON_ZEROS)
