@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from importlib.util import find_spec
+from functools import partial
 
 from ocostream.errors import InputError
+from ocostream_connectors.extras import needing_extra
 from ocostream_connectors.kafka.client import (
     MessageReader,
     MessageWriter,
@@ -18,12 +19,15 @@ from ocostream_connectors.kafka.settings import KafkaSettings
 # The longest that the broker allows, for large snapshots. A takeover ends a dead worker's sooner.
 _TRANSACTION_TIMEOUTS_MS = (300_000, 60_000, 40_000)
 
+_needing_confluent = partial(needing_extra, "confluent", 'client = "confluent"')
+
 
 def open_reader(
     settings: KafkaSettings, group: str, offsets: Mapping[Partition, int], headers: bool = False
 ) -> MessageReader:
-    if _uses_confluent(settings):
-        from ocostream_connectors.kafka.confluent_client import ConfluentReader
+    if settings.client == "confluent":
+        with _needing_confluent():
+            from ocostream_connectors.kafka.confluent_client import ConfluentReader
 
         return ConfluentReader(settings, group, offsets, headers)
     return PythonReader(settings, offsets, headers)
@@ -34,8 +38,9 @@ def open_writer(
 ) -> MessageWriter:
     """Return the transactional writer of a group's shard, or without them a plain one."""
     kind: Callable[[KafkaSettings, str, str | None, int], MessageWriter] = PythonWriter
-    if _uses_confluent(settings):
-        from ocostream_connectors.kafka.confluent_client import ConfluentWriter
+    if settings.client == "confluent":
+        with _needing_confluent():
+            from ocostream_connectors.kafka.confluent_client import ConfluentWriter
 
         kind = ConfluentWriter
     name = None if shard is None else transactional_id(group, shard)
@@ -45,9 +50,3 @@ def open_writer(
     raise InputError(
         f"Kafka refused: the broker's transaction.max.timeout.ms must be at least {timeout_ms}"
     )
-
-
-def _uses_confluent(settings: KafkaSettings) -> bool:
-    if settings.client == "confluent" and not find_spec("confluent_kafka"):
-        raise InputError('client = "confluent" needs an extra: pip install "ocostream[confluent]"')
-    return settings.client == "confluent"
