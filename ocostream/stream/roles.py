@@ -19,14 +19,16 @@ from ocostream.models.targets import TwoClasses, class_name, new_target
 from ocostream.schema import cells
 from ocostream.schema.batches import FlatBatch
 from ocostream.schema.features import BatchFeatures, read_features
+from ocostream.schema.paths import Flat, Paths
+from ocostream.schema.rejects import RejectError
 from ocostream.schema.schema import Forecasts, Schema
-from ocostream.schema.values import NOT_A_TIME, is_missing_word
+from ocostream.schema.values import NOT_A_TIME, is_missing_word, shown
 from ocostream.stream.job import Job
 from ocostream.stream.negative_class import NegativeClass
 
 MAX_ECHOED_BYTES = 1024
 """For what comes back with each prediction, which must fit in a message."""
-TOO_LONG_TO_ECHO = f" is longer than the limit of {MAX_ECHOED_BYTES:,} bytes"
+_TOO_LONG_TO_ECHO = f" is longer than the limit of {MAX_ECHOED_BYTES:,} bytes"
 
 _ODD_MULTIPLIER = 0x2545F4914F6CDD1D
 
@@ -105,7 +107,7 @@ class Roles:
         for name in sorted(self._job.paths.echoed):
             if cells.is_text(text := batch[name]):
                 too_long = cells.lengths(text) > MAX_ECHOED_BYTES
-                batch.reject(too_long, name, "too_large", TOO_LONG_TO_ECHO)
+                batch.reject(too_long, name, "too_large", _TOO_LONG_TO_ECHO)
         return features, self._text(batch, key, "key") if key else None
 
     def read(self, batch: FlatBatch, is_label: Mask | None, stamps: Ints | None) -> Fields:
@@ -126,7 +128,7 @@ class Roles:
     def _text(self, batch: FlatBatch, name: str, role: str) -> pa.Array:
         text = cells.as_text(batch[name])
         if text.null_count:
-            batch.reject(~is_present(text), name, f"missing_{role}", f" gives the row no {role}")
+            batch.reject(~is_present(text), name, *_lack_of(role))
         return text
 
     def _ids(self, batch: FlatBatch, keys: pa.Array | None) -> Ints:
@@ -195,6 +197,20 @@ class Roles:
             labels[others], unreadable[others] = np.where(is_negative, 0.0, np.nan), ~is_negative
             target.negative = self._negative.name
         return labels, unreadable
+
+
+def check_event(paths: Paths, flat: Flat, key: str | None) -> None:
+    """Reject one event for what `Roles.read_event` rejects in a batch, its features aside."""
+    for name in sorted(paths.echoed):
+        if isinstance(text := flat.get(name), str) and len(text.encode()) > MAX_ECHOED_BYTES:
+            raise RejectError("too_large", shown(text) + _TOO_LONG_TO_ECHO, name)
+    if paths.columns.key and key is None:
+        reason, complaint = _lack_of("key")
+        raise RejectError(reason, shown(None) + complaint, paths.columns.key)
+
+
+def _lack_of(role: str) -> tuple[str, str]:
+    return f"missing_{role}", f" gives the row no {role}"
 
 
 def merged_roles(states: Sequence[State]) -> State:

@@ -16,7 +16,7 @@ from ocostream.models.model_set import Key
 from ocostream.schema import values
 from ocostream.schema.paths import Flat, Paths
 from ocostream.schema.rejects import Reject, RejectError
-from ocostream.stream.roles import MAX_ECHOED_BYTES, TOO_LONG_TO_ECHO
+from ocostream.stream.roles import check_event
 from ocostream.stream.task import Task, shard_of
 
 Answer = dict[str, Any] | Reject
@@ -67,11 +67,8 @@ class Scorer:
         key = values.as_text(flat.get(self._key_column)) if self._key_column else None
         shard = shard_of(self._shards, key)
         features = (self._shards[shard].schema or schema).read_flat(flat, learn=False)
-        returned = _returned(schema.paths, flat)
-        if self._key_column and key is None:
-            detail = f"{values.shown(None)} gives the row no key"
-            raise RejectError("missing_key", detail, self._key_column)
-        return shard, _Event(row, key, features, returned)
+        check_event(schema.paths, flat, key)
+        return shard, _Event(row, key, features, _returned(schema.paths, flat))
 
     def _checked(self, event: Features) -> Features:
         """Return a row for an estimator that had no job, and so takes flat rows as they are."""
@@ -87,9 +84,6 @@ class Scorer:
 
 
 def _returned(paths: Paths, flat: Flat) -> dict[str, Any]:
-    for name in sorted(paths.echoed):
-        if isinstance(text := flat.get(name), str) and len(text.encode()) > MAX_ECHOED_BYTES:
-            raise RejectError("too_large", values.shown(text) + TOO_LONG_TO_ECHO, name)
     found = ((field, flat.get(name)) for field, name in paths.returned.items())
     return {field: value for field, value in found if value is not None}
 
