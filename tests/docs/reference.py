@@ -32,7 +32,8 @@ MODULES = {
     "ocostream.errors": "The errors.",
 }
 METHODS = {
-    "Task": "process score status keys estimator save load parts changed_parts restore",
+    "Task": "process score status keys estimator with_models forget "
+    "save load parts changed_parts restore",
     "Follower": "predict catch_up tasks age",
     "RegretMeter": "update update_many for_model regret window_regret reading",
     "Listener": "on_assign on_batch on_commit on_drop",
