@@ -1,0 +1,96 @@
+"""Targets with a positive and a negative class, and the ways to spell those."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.core.arrays import Floats
+from ocostream.core.losses import Objective
+from ocostream.errors import InputError
+from ocostream.models.steps import PREDICTION
+from ocostream.models.targets.arguments import checked_column, finite
+from ocostream.models.targets.base import Target
+
+_CLASSES = {1: 1.0, 0: 0.0, -1: 0.0}
+_TRUE, _FALSE = "true", "false"
+_SYNONYMS = {
+    **dict.fromkeys(["yes", "y", "t", "1"], _TRUE),
+    **dict.fromkeys(["no", "n", "f", "0", "-1"], _FALSE),
+}
+
+
+class TwoClasses(Target):
+    """Where `positive` has no obvious opposite, the first other value met is the negative class."""
+
+    has_classes = True
+
+    def __init__(self, objective: Objective, positive: object = None, negative: object = None):
+        super().__init__(objective)
+        self._named = positive
+        self.positive = _TRUE if positive is None else class_name(positive)
+        self.negative = None if negative is None else class_name(negative)
+        if negative is None and not str(positive).strip().lstrip("+-").isdigit():
+            self.negative = {_TRUE: _FALSE, _FALSE: _TRUE}.get(self.positive)
+        if self.negative == self.positive:
+            raise InputError("`positive` and `negative` name the same class")
+
+    @property
+    def expected(self) -> str:
+        if self._named is None:
+            return "yes/no, true/false, 1/0 or 1/-1; name another pair with `positive`"
+        return f"one of the two classes, {self._named!r} and {self.negative!r}"
+
+    def label(self, y: Any) -> float:
+        try:
+            return _CLASSES[y]
+        except (KeyError, TypeError):
+            raise InputError(f"a label must be True or False (or 1, 0, -1), not {y!r}") from None
+
+    def labels(self, values: Any, count: int) -> Floats:
+        labels = checked_column(
+            values, count, "y", self.label, lambda y: (abs(y) == 1.0) | (y == 0.0)
+        )
+        return np.maximum(labels, 0.0)
+
+    def label_of_text(self, text: str) -> float | None:
+        name = class_name(text)
+        return float(name == self.positive) if name in (self.positive, self.negative) else None
+
+    def meet(self, texts: Iterable[str]) -> None:
+        if self.negative is None:
+            self.negative = next((n for n in map(class_name, texts) if n != self.positive), None)
+
+    def columns(self, served: Floats) -> dict[str, NDArray[Any]]:
+        chances = self.decision.probability(served[:, PREDICTION].copy())
+        return {"prediction": chances >= self.decision.threshold, "probability": chances}
+
+
+class Probability(TwoClasses):
+    """What experts forecast under the log loss. From Python, a label may be a share too."""
+
+    columns = Target.columns
+
+    def label(self, y: Any) -> float:
+        if not 0.0 <= finite(y, "a label") <= 1.0:
+            raise InputError(f"a label must be between 0 and 1 under the log loss, not {y!r}")
+        return float(y)
+
+    def labels(self, values: Any, count: int) -> Floats:
+        return checked_column(values, count, "y", self.label, lambda y: (y >= 0.0) & (y <= 1.0))
+
+
+def class_name(value: object) -> str:
+    """Return one spelling for all the ways to write a class.
+
+    >>> {class_name(value) for value in (True, " Yes ", "TRUE", 1, "1.0", "+1")}
+    {'true'}
+    """
+    word = str(value).strip().casefold().replace("−", "-")
+    with contextlib.suppress(ValueError):
+        word = repr(float(word) + 0.0).removesuffix(".0")
+    return _SYNONYMS.get(word, word)
