@@ -16,6 +16,8 @@ from rich.text import Text
 from ocostream.errors import InputError
 from ocostream_connectors.report.wording import printable
 
+USER_FAULT, OTHER_FAULT = 2, 1  # exit statuses
+
 # Without markup, a column called [red] stays text.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
