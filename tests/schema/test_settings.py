@@ -142,6 +142,7 @@ def test_what_is_past_a_limit_costs_its_own_row(event, column):
         ({"crosses": [["a", "y"]]}, "from the target"),
         ({"text": ["a"], "numeric": ["a"]}, "both `numeric` and `text`"),
         ({"keep": ["prediction"]}, "a field of that name"),
+        ({"keep": ["reasons"]}, "`keep` cannot name 'reasons'"),
         ({"root": "payload."}, "payload.after"),
     ],
 )
