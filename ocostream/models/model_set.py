@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -34,6 +34,7 @@ from ocostream.models.steps import (
 )
 
 Key = str | None
+_WeakLoop = Callable[[], Callable[..., tuple[int, int, int]]]
 Other = TypeVar("Other", bound="ModelSet")
 NO_MODEL = -1
 _FIRST_SIZE = 8
@@ -68,7 +69,7 @@ class ModelSet:
         self._originals: dict[int | None, Original[CompiledModel]] = {}  # None is `initial`
         self._newcomer: ModelSet | None = None
         self._models.clear()
-        self._loop: Any = None  # a weak reference, or river would count shared code as our memory
+        self._loop: _WeakLoop | None = None  # weak, or river would count shared code as our memory
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -194,7 +195,6 @@ class ModelSet:
 
     def take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
         """Run the loop with no check, growing models as it asks."""
-        settled: int
         self.lock.acquire()  # on a lone row, `with` would cost half as much as the prediction
         try:
             loop = (self._loop or self._bind(works))()
@@ -272,8 +272,8 @@ class ModelSet:
     def _keep(self, numbers: Ints) -> None:
         self._models.keep(numbers)
 
-    def _bind(self, works: Pinned[Work]) -> Any:
-        self._loop = weakref.ref(run_steps.bind(self._models, works, 0, 0))
+    def _bind(self, works: Pinned[Work]) -> _WeakLoop:
+        self._loop = cast(_WeakLoop, weakref.ref(run_steps.bind(self._models, works, 0, 0)))
         return self._loop
 
     def _check_width(self, work: Work, start: int, stop: int) -> None:
