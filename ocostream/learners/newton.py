@@ -55,7 +55,7 @@ class StepRule(NamedTuple):
         if loss.has_classes():
             factor = 1.0 / math.sqrt(1.0 + math.pi / 8.0 * spread)
             steepness = factor * (HINGE_STEEPNESS if loss.kind == HINGE else 1.0)
-            p = sigmoid(steepness * feedback.margin / totals.trust)
+            p = sigmoid(steepness * (feedback.margin / totals.trust))
             slope = loss.weight * steepness * (p - loss.label)
             curvature = loss.weight * steepness * steepness * p * (1.0 - p)
             totals.trust = max(totals.trust + share * (factor - totals.trust), 1e-100)
@@ -223,13 +223,15 @@ class FullNewton(NamedTuple):
 
     def put_leading(self, x: Row) -> int:
         """Put down the row's first entries, while they are in the head. Return how many."""
-        for k in lanes(x.size()):
+        count = min(x.size(), self.size())
+        for k in lanes(count):
             i, value = x.entry(k)
-            place = self.slot_places[i]
+            is_in_turn = all_of(k, self.head[k] == i)  # as a table's columns are
+            place = k if is_in_turn else self.slot_places[i]
             if not all_of(k, (place >= 0) & (value != 0.0)):
                 return first_of(k)
             self.scratch_inside.put(k, place, value)
-        return x.size()
+        return count
 
     def sight(self, slot: int) -> None:
         seen, place = -self.slot_places[slot], self.size()

@@ -58,7 +58,8 @@ class ClassLabels(NamedTuple):
         """Return the loss that the learner is to see."""
         if self.kind == HINGE:
             self.calibration.learn(lesson.served, lesson.label, lesson.weight)
-        return Loss(self.kind, lesson.label, lesson.weight, 0.5)
+        # Named outright, so that the compiler can drop the code of every other loss.
+        return Loss(HINGE if self.kind == HINGE else LOGISTIC, lesson.label, lesson.weight, 0.5)
 
 
 @stored("labels.quantities")
