@@ -17,7 +17,7 @@ from numba.extending import lower_builtin, type_callable
 from ocostream.core.arrays import LINE, Floats, Ints, Singles
 
 Vector = TypeVar("Vector", Floats, Ints)
-LANES = 4
+QUAD = 4  # singles, which fill the smallest vector register
 _AS_GIVEN = object()  # a result of the first argument's type
 _BLOCK = 4  # lines
 _LINE = ir.VectorType(ir.DoubleType(), LINE)
@@ -50,8 +50,8 @@ def span(array: Vector, start: int, count: int) -> Vector:
 
 
 def add_line(target: Singles, i: int, source: Singles, j: int) -> None:
-    """Add line `j` of `source` to line `i` of `target` in one step. A line is `LANES` entries."""
-    target[i * LANES : (i + 1) * LANES] += source[j * LANES : (j + 1) * LANES]
+    """Add line `j` of `source` to line `i` of `target` in one step. A line is `QUAD` entries."""
+    target[i * QUAD : (i + 1) * QUAD] += source[j * QUAD : (j + 1) * QUAD]
 
 
 def non_negative(index: int) -> int:
@@ -184,7 +184,7 @@ def _span(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @_machine_form(add_line, numba.none)
 def _add_line(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    lines = ir.VectorType(ir.FloatType(), LANES).as_pointer()
+    lines = ir.VectorType(ir.FloatType(), QUAD).as_pointer()
     into, out_of = (
         builder.gep(
             builder.bitcast(_data(context, builder, signature.args[k], args[k]), lines),

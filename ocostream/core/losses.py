@@ -78,7 +78,7 @@ class Loss(NamedTuple):
         return self.weight * paid
 
     def of_quantity(self, margin: float) -> float:
-        """Return the value of a loss that has units. It can be taken in lanes."""
+        """Return the value of a loss that has units, or some size for another. It suits lanes."""
         residual = margin - self.label
         if self.kind == SQUARED:
             paid = residual * residual

@@ -34,6 +34,8 @@ class _Order(NamedTuple):
     pack_into: Callable[..., None]
     names_categories: bool
     """Whether any name is a category already, as a job's words, bags and crosses are."""
+    fits_any_dict: bool
+    """Whether the names alone decide the order and keys. The names 1 and 1.0 are equal, say."""
 
 
 @functools.lru_cache(256)
@@ -42,7 +44,9 @@ def _order_of(names: tuple[Hashable, ...], keeps_order: bool) -> _Order:
     values_of = operator.itemgetter(*columns) if len(names) > 1 else lambda x: tuple(x.values())
     pack_into = struct.Struct(f"{len(columns)}d").pack_into
     names_categories = any(isinstance(name, Category) for name in names)
-    return _Order(columns, list(map(column_key, columns)), values_of, pack_into, names_categories)
+    fits_any_dict = len(names) > 1 and not keeps_order and set(map(type, names)) == {str}
+    keys = list(map(column_key, columns))
+    return _Order(columns, keys, values_of, pack_into, names_categories, fits_any_dict)
 
 
 class RowBuffer:
@@ -51,14 +55,14 @@ class RowBuffer:
     def __init__(self) -> None:
         self.has_text = False
         self._order = _order_of((), True)
-        self._sorted_names = -1  # how many, if any dict that has them all is in this order
+        self._name_count = -1  # where any dict that has these names may be read by them
         self._values: tuple[Any, ...] | None = None
         self._allocate(64)
         self._use(self._order)
 
     def fill(self, x: Features, label: float, weight: float) -> None:
         try:
-            is_alike = type(x) is dict and len(x) == self._sorted_names
+            is_alike = type(x) is dict and len(x) == self._name_count
             values = self._values_of(x) if is_alike else self._arrange(x)
         except KeyError:
             values = self._arrange(x)
@@ -101,17 +105,15 @@ class RowBuffer:
 
     def _arrange(self, x: Features) -> tuple[Any, ...]:
         """Take on the order of a row's names, and return its values in that order."""
-        if not isinstance(x, dict):
+        if type(x) not in (dict, InOrder):
             try:
                 x = dict(zip(x, x.values(), strict=True))
             except (AttributeError, TypeError):
                 raise InputError(
                     f"a row is a dict from names to values, not a {type(x).__name__}"
                 ) from None
-        keeps_order = type(x) is InOrder
-        if (order := _order_of(tuple(x), keeps_order)) is not self._order:
+        if (order := _order_of(tuple(x), type(x) is InOrder)) is not self._order:
             self._use(order)
-        self._sorted_names = len(x) if len(x) > 1 and not keeps_order else -1
         return self._values_of(x)
 
     def _use(self, order: _Order) -> None:
@@ -121,7 +123,7 @@ class RowBuffer:
         rows = self.works[0].rows
         rows.keys[:count], rows.starts[1] = order.keys, count
         self._order, self._values, self.has_text = order, None, False
-        self._values_of = order.values_of
+        self._values_of, self._name_count = order.values_of, count if order.fits_any_dict else -1
         self._write = functools.partial(order.pack_into, rows.values.data, 0)
 
     def _allocate(self, width: int) -> None:

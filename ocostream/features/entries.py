@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.core.arrays import Floats, Ints
+from ocostream.core.jit import kernel
 from ocostream.features.arrow import text_keys
 from ocostream.features.buffers import Mask, to_arrow, to_numpy
 from ocostream.features.keys import Category, column_key
@@ -70,4 +72,25 @@ def with_entries(table: Encoded, parts: Sequence[Entries]) -> Encoded:
         return [next(found[owner]) for owner in owners.tolist()]
 
     starts = starts_of(np.bincount(rows, minlength=first.n_rows()))
-    return Encoded(RawRows(starts, keys, values), names_at)
+    merged = RawRows(starts, keys, values)
+    longest = int(np.diff(starts).max(initial=0))
+    _merge_repeats(merged, np.full(2 << longest.bit_length(), -1))
+    return Encoded(merged, names_at)
+
+
+@kernel
+def _merge_repeats(rows: RawRows, buckets: Ints) -> None:
+    """Two entries may spell one name. As in a dict, the first gets the later one's value."""
+    starts, keys, values, _ = rows
+    mask = len(buckets) - 1
+    for t in range(rows.n_rows()):
+        for k in range(starts[t], starts[t + 1]):
+            if not math.isfinite(values[k]):
+                continue
+            bucket = (keys[k] >> 1) & mask
+            while buckets[bucket] >= starts[t] and keys[buckets[bucket]] != keys[k]:
+                bucket = (bucket + 1) & mask
+            if buckets[bucket] >= starts[t]:
+                values[buckets[bucket]], values[k] = values[k], math.nan
+            else:
+                buckets[bucket] = k

@@ -24,7 +24,10 @@ class RawRow(NamedTuple):
 @stored("raw_rows")
 @compiled
 class RawRows(NamedTuple):
-    """Compressed sparse rows. With `shared_keys`, `keys` holds one row's, which serve for all."""
+    """Compressed sparse rows. With `shared_keys`, `keys` holds one row's, which serve for all.
+
+    Of a row's values with the same key, at most one is finite.
+    """
 
     starts: Annotated[Ints, "starts"]
     keys: Annotated[Ints, "keys"]

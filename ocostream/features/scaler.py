@@ -80,7 +80,7 @@ class Scaler(NamedTuple):
         return row.first(size)
 
     def put_plain(self, raw: RawRow, in_turn: int, size: int) -> int:
-        """Put down the leading values that each make exactly one entry. Return how many."""
+        """Do as `row` would with the leading values that each make one entry. Return how many."""
         for k in lanes(in_turn):
             prefetch(raw.values, first_of(k) + _AHEAD)
             value, feature = raw.values[k], self.scales.features[k]
@@ -92,7 +92,7 @@ class Scaler(NamedTuple):
         return in_turn
 
     def observe_plain(self, raw: RawRow, in_turn: int) -> int:
-        """Take in the leading numbers that change only their moments. Return how many."""
+        """Do as `observe` would with the leading numbers that only add to their moments."""
         rows = self.totals[0].rows
         for k in lanes(in_turn):
             value, feature = raw.values[k], self.scales.features[k]
@@ -108,7 +108,8 @@ class Scaler(NamedTuple):
     def observe(self, raw: RawRow, learner: Learner) -> bool:
         """Take a row into the slots and scales. Return whether `row` would now differ."""
         rows, in_turn, changed = self.totals[0].rows, self.count_in_turn(raw), False
-        for k in range(self.observe_plain(raw, in_turn * self.standardize), len(raw.keys)):
+        done = self.observe_plain(raw, in_turn) if self.standardize else 0
+        for k in range(done, len(raw.keys)):
             key, value = raw.keys[non_negative(k)], raw.values[k]
             if not math.isfinite(value):
                 continue

@@ -30,7 +30,7 @@ _TRIM, _TRIM_IN_FORMAT_1 = 4.0, 6.0  # in deviations: the most that one value co
 _GROWTH, _GROWTH_OF_WORDS = 0.27, 1.27
 _MEMORY = 65536.0  # values behind a scale
 _KEPT = 0.9  # of the evidence, at each step, so that the first values fade faster than 1/t
-_USUAL = 4.0  # the most that a usual value adds to a count and its squares
+_USUAL = 4.0  # a generous guess at what the next value adds to a count and its squares
 _SETTLING_STEPS = 12.0
 _RUNAWAY = 1e3  # a growth over steps in a row, past which no weight should follow the scale
 
@@ -97,8 +97,9 @@ class Scales(NamedTuple):
     def expect(self, position: int) -> None:
         """Ask early for what a step reads, if a value of the usual size would bring one."""
         feature = self.features[position]
-        position *= (feature.seen + feature.squares + _USUAL > feature.due) | (feature.gain == 0.0)
-        for record in (position, position + 1):  # a record may end in the line of the next
+        is_near = (feature.seen + feature.squares + _USUAL > feature.due) | (feature.gain == 0.0)
+        first = position * is_near  # a branch would be mispredicted, and record 0 is at hand
+        for record in (first, first + 1):  # a record may end in the line of the next
             prefetch(self.histories, record)
             prefetch(self.watch.marks, record)
 

@@ -56,7 +56,8 @@ class Expansion(NamedTuple):
     def risks(self, rows: RampRows, smoothing: float, firmness: Floats, safe: float) -> Floats:
         """Return how wrong each row's expansion would be, if its margin moved as far as it may.
 
-        A row whose bound is `safe` gets that bound, as nearly all do in a long stream.
+        A row whose risk has a bound within `safe` gets the bound, as nearly all of a long stream's
+        do. With a negative `safe`, every risk is exact.
         """
         variances = np.zeros(rows.size)
         _add_variances(rows.matrix, firmness, variances)

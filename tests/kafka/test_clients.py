@@ -106,6 +106,18 @@ def test_reading_may_start_and_pause_within_a_batch(rig, codec):
     assert read == sent[5:]
 
 
+def test_a_poll_unpacks_little_more_than_it_returns(rig_for):
+    rig = rig_for(PLAIN)
+    rig.produce()
+    partition = Partition(rig.topics.events, 0)
+    for _ in range(20):
+        rig.send([b"alike" * 100] * 100)
+    with closing(open_reader(rig.settings, rig.job.name, {partition: 0})) as reader:
+        [messages] = wait_for(lambda: reader.poll(0.05, 250))
+        assert len(messages.offsets) == 250
+        assert sum(len(rest.offsets) for rest in reader._fetched.values()) < 100
+
+
 def test_the_broker_s_own_times_are_read_where_it_sets_them(rig):
     partition, before = Partition(rig.topics.predictions, 0), time.time()
     rig.cluster.create(partition.topic, 1, {"message.timestamp.type": "LogAppendTime"})

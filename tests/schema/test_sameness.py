@@ -196,3 +196,22 @@ def test_text_is_the_same_number_alone_and_in_a_column(text):
             values.parse_feature(text)
     else:
         assert repr(float(number)) == repr(values.parse_feature(text))
+
+
+def test_two_values_that_spell_one_name_are_one_feature():
+    job, chance = Job(columns=Columns("y", id="id", crosses=(("a", "b"),))), random.Random(0)
+    events = [
+        {
+            "id": number,
+            "a": ["x*y", "x"],
+            "b": ["z", "y*z"],
+            "v": [chance.random(), chance.random()],
+            "v.0": chance.random(),
+            "y": chance.random() < 0.4,
+        }
+        for number in range(50)
+    ]
+    labels = [event["y"] for event in events]
+    assert sources.one_by_one(Task(job).estimator(), events, labels) == sources.kafka_json(
+        job, events
+    )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
@@ -13,7 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from ocostream_connectors.kafka import client, python_internals
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
 from ocostream_connectors.kafka.connection import connect, translated, within
-from ocostream_connectors.kafka.record_batches import fields_of, joined
+from ocostream_connectors.kafka.record_batches import fields_of, read_batch
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 
@@ -21,6 +20,7 @@ class PythonReader:
     def __init__(
         self, settings: KafkaSettings, offsets: Mapping[Partition, int], headers: bool
     ) -> None:
+        self._reads_headers = headers
         self._fetched: dict[Partition, Messages] = {}  # beyond the limit of a poll
         self._held: set[Partition] = set()
         self._positions = {TopicPartition(*p): offset for p, offset in offsets.items()}
@@ -37,8 +37,8 @@ class PythonReader:
                 retry_backoff_ms=20,
             )
             python_internals.allow_empty_control_batches(self._consumer)
-            read = partial(fields_of, reads_headers=headers)
-            python_internals.poll_whole_batches(self._consumer, read)
+            if not headers:
+                python_internals.poll_whole_batches(self._consumer, read_batch)
             self._consumer.assign(list(self._positions))
             for partition, offset in self._positions.items():
                 self._consumer.seek(partition, offset)
@@ -65,15 +65,15 @@ class PythonReader:
         with suppress(BrokerError):
             within(1, lambda: self._consumer.close(autocommit=False))
 
-    def _fetch(self, timeout: float, most_batches: int) -> None:
+    def _fetch(self, timeout: float, limit: int) -> None:
         with translated():
-            fetched = self._consumer.poll(timeout * 1000, most_batches)
+            fetched = self._consumer.poll(timeout * 1000, limit)
         for partition, before in self._positions.items():
             position = python_internals.position(self._consumer, partition)
             if position > before:
                 self._positions[partition] = position
-                batches = [record.value for record in fetched.get(partition, ())]
-                offsets, stamps, keys, values, headers = joined(batches)
+                records = fetched.get(partition, ())
+                offsets, stamps, keys, values, headers = fields_of(records, self._reads_headers)
                 source = Partition(*partition)
                 messages = Messages(source, offsets, stamps, keys, values, position, headers)
                 # A batch comes whole, even if reading starts within it.

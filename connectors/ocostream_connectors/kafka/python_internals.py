@@ -14,6 +14,7 @@ from kafka.net.compat import KafkaNetClient
 from kafka.record.default_records import DefaultRecord
 
 KeyAndValue = tuple[bytes | None, bytes | None]
+_LARGE = 4  # messages: a smaller batch is read more quickly one by one
 
 
 def _override(owner: Any, name: str, make: Callable[[Any], Any]) -> None:
@@ -63,26 +64,35 @@ def allow_empty_control_batches(consumer: Any) -> None:
     def has_abort_marker(_: Any, batch: Any) -> bool:
         return bool(batch.is_control_batch and any(marker.abort for marker in batch))
 
-    _override(_own_records(consumer), "_contains_abort_marker", lambda _: has_abort_marker)
+    _override(_subclass_records(consumer), "_contains_abort_marker", lambda _: has_abort_marker)
 
 
 def poll_whole_batches(consumer: Any, read: Callable[[Any], Any]) -> None:
-    """Have a poll give one record for each batch, whose value is `read(batch)`.
+    """Have a poll give one record for each large batch, whose value is `read(batch)`.
 
-    The client still checks each batch's CRC, and skips those of aborted transactions.
+    The client still checks each batch's CRC, and skips those of aborted transactions. A None
+    follows for each of the batch's other messages, so that the poll's limit counts them too.
     """
 
     def unpack(original: Any, fetched: Any, partition: Any, records: Any, *rest: Any) -> Any:
         def next_batch() -> Any:
             batch = records.next_batch()
-            is_data = batch is not None and not (batch.magic == 2 and batch.is_control_batch)
-            return _AsOneRecord(batch, read) if is_data else batch
+            is_large = batch is not None and batch.magic == 2 and batch.records_count >= _LARGE
+            return _AsOneRecord(batch, read) if is_large and not batch.is_control_batch else batch
 
         return original(fetched, partition, SimpleNamespace(next_batch=next_batch), *rest)
 
-    _override(
-        _own_records(consumer), "_unpack_records", lambda f: partialmethod(partial(unpack, f))
-    )
+    def take(original: Any, fetched: Any, limit: int) -> list[Any]:
+        taken: list[Any] = []
+        while len(taken) < limit and fetched and (one := original(fetched, 1)):
+            taken += one
+            if isinstance(one[0].value, tuple):
+                taken += [None] * (len(one[0].value.offsets) - 1)
+        return taken
+
+    records = _subclass_records(consumer)
+    _override(records, "_unpack_records", lambda original: partialmethod(partial(unpack, original)))
+    _override(records, "take", lambda original: partialmethod(partial(take, original)))
 
 
 class _AsOneRecord:
@@ -94,8 +104,7 @@ class _AsOneRecord:
 
     def __iter__(self) -> Iterator[DefaultRecord]:
         fields = self._read(self._batch)
-        if fields.offsets:  # compaction may have left none
-            yield DefaultRecord(0, fields.offsets[-1], 0, 0, None, fields, [])
+        yield DefaultRecord(0, fields.offsets[-1], 0, 0, None, fields, [])
 
 
 def record_bytes(batch: Any) -> bytes:
@@ -104,8 +113,8 @@ def record_bytes(batch: Any) -> bytes:
     return bytes(memoryview(batch._buffer)[batch._pos :])
 
 
-def _own_records(consumer: Any) -> Any:
-    """Return a class of fetched records that only this consumer uses."""
+def _subclass_records(consumer: Any) -> Any:
+    """Give this consumer a new subclass of fetched records, so that no other is changed."""
     _override(consumer._fetcher, "PartitionRecords", lambda base: type("Records", (base,), {}))
     return consumer._fetcher.PartitionRecords
 

@@ -5,7 +5,7 @@ Its own reader makes three objects of each message, which took over half of a wo
 
 from __future__ import annotations
 
-from itertools import chain
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kafka.errors import CorruptRecordError
@@ -21,30 +21,35 @@ class Fields(NamedTuple):
     headers: list[Any]
 
 
-def fields_of(batch: Any, reads_headers: bool) -> Fields:
-    if reads_headers or batch.magic < 2:
-        records = list(batch)
-        names = "offset", "timestamp", "key", "value", "headers"
-        fields = Fields(*([getattr(record, name) for record in records] for name in names))
-        return fields if reads_headers else fields._replace(headers=[])
+def fields_of(records: Iterable[Any], reads_headers: bool) -> Fields:
+    """Join a poll's records, of which some are messages and some hold what `read_batch` gave."""
+    joined = Fields([], [], [], [], [])
+    for record in filter(None, records):
+        if isinstance(record.value, Fields):
+            for field, more in zip(joined, record.value, strict=True):
+                field.extend(more)
+            continue
+        joined.offsets.append(record.offset)
+        joined.stamps.append(record.timestamp)
+        joined.keys.append(record.key)
+        joined.values.append(record.value)
+        if reads_headers:
+            joined.headers.append(record.headers)
+    return joined
+
+
+def read_batch(batch: Any) -> Fields:
+    """Return all but the headers of a batch's messages."""
     try:
-        return _without_headers(batch)
+        return _walk(batch)
     except IndexError:
         raise CorruptRecordError("a record runs past the end of its batch") from None
 
 
-def joined(batches: list[Fields]) -> Fields:
-    return Fields(*([*chain(*parts)] for parts in zip(_none(), *batches, strict=True)))
-
-
-def _none() -> Fields:
-    return Fields([], [], [], [], [])
-
-
-def _without_headers(batch: Any) -> Fields:
+def _walk(batch: Any) -> Fields:
     """A record is its length, a spare byte, two deltas, a key, a value and then its headers."""
     data, end = record_bytes(batch), 0
-    offsets, stamps, keys, values, _ = fields = _none()
+    offsets, stamps, keys, values, _ = fields = Fields([], [], [], [], [])
     first_offset, first_stamp = batch.base_offset, batch.first_timestamp
     for _ in range(batch.records_count):
         length, at = _varint(data, end)

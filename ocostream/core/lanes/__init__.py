@@ -11,7 +11,8 @@ The body is plain Python for one turn, and interpreted code runs it so:
 A body may index vectors and `SlotRecords`, and use arithmetic, comparisons, `&`, `|`, `abs`, `min`,
 `max`, `math.sqrt`, `math.copysign` and this package. It chooses with `where`, and branches only on
 `any_of` or `all_of`. No two turns may write to one place. In the lanes past the last turn, a vector
-of floats reads as 0, a record reads as some other record, and nothing is written.
+of floats reads as 0, a record reads as some other record, and nothing is written. A sum
+must therefore take a record's field times such a 0, and the field must be finite.
 """
 
 from ocostream.core.lanes.arithmetic import exp, floor, where

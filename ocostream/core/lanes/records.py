@@ -56,7 +56,7 @@ class SlotRecords(Container):
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer):
-            return _record_class(self.fields)(self.matrix[index])
+            return _record_class(self.fields)(self.matrix[:-PADDING][index])
         if isinstance(index, str):
             return self.matrix[:-PADDING, self.fields.index(index)]
         chosen = self.matrix[:-PADDING][index]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Singles
-from ocostream.core.cpu import LANES, non_negative
+from ocostream.core.cpu import QUAD, non_negative
 from ocostream.core.jit import compiled, inlined, kernel
 from ocostream.core.pinned import Pinned
 from ocostream.features.keys import mix
@@ -63,8 +63,8 @@ class Workspace(NamedTuple):
         """
         lines = self.splitter.derivatives
         for t in rows:
-            for lane in range(LANES):
-                lines[non_negative(LANES * t + lane)] = 0.0
+            for lane in range(QUAD):
+                lines[non_negative(QUAD * t + lane)] = 0.0
         for k in range(outputs):
             a, b, c = (
                 _factor(seed, k, 0, outputs),
@@ -72,7 +72,7 @@ class Workspace(NamedTuple):
                 _factor(seed, k, 2, outputs),
             )
             for row in rows:
-                t, line = non_negative(row), non_negative(LANES * row)
+                t, line = non_negative(row), non_negative(QUAD * row)
                 slope = weights[t] * self.slopes[k, t]
                 lines[line] += weights[t] * self.curvatures[k, t]
                 lines[line + 1] += a * slope
@@ -145,10 +145,10 @@ def _chance(seed: int, index: int) -> float:
 
 @inlined
 def _factor(seed: int, output: int, lane: int, outputs: int) -> np.float32:
-    if outputs < LANES:
+    if outputs < QUAD:
         return np.float32(output == lane)
-    heads = _chance(seed, 2 * WINDOW + LANES * output + lane) < 0.5
-    return np.float32((2.0 * heads - 1.0) / math.sqrt(LANES - 1.0))
+    heads = _chance(seed, 2 * WINDOW + QUAD * output + lane) < 0.5
+    return np.float32((2.0 * heads - 1.0) / math.sqrt(QUAD - 1.0))
 
 
 def workspace(outputs: int) -> Workspace:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import Ints, Singles
-from ocostream.core.cpu import LANES, add_line, non_negative
+from ocostream.core.cpu import QUAD, add_line, non_negative
 from ocostream.core.jit import compiled, inlined
 from ocostream.models.trees.forest import ROOT, Forest
 from ocostream.models.trees.window import BINS, WINDOW, Window
@@ -71,7 +71,7 @@ class Splitter(NamedTuple):
 
     def tally(self, top: int, bins: NDArray[np.uint8], rows: NDArray[np.int32], width: int) -> None:
         """Fill the histogram at the top of the stack, and take it from the one beneath."""
-        histogram, size = self.histograms[top], width * BINS * LANES
+        histogram, size = self.histograms[top], width * BINS * QUAD
         for k in range(size):
             histogram[k] = 0.0
         for row in rows:
@@ -93,7 +93,7 @@ class Splitter(NamedTuple):
         ranks = self.gains.view(np.int32)
         best, best_place, best_cut = np.int32(0), -1, 0
         for place in range(width):
-            _write_gains(histogram[place * BINS * LANES :], self.gains)
+            _write_gains(histogram[place * BINS * QUAD :], self.gains)
             top = best
             for cut in range(BINS):
                 top = max(top, ranks[cut])
@@ -131,7 +131,7 @@ def _write_gains(lines: Singles, gains: Singles) -> None:
 
 @inlined
 def _line(lines: Singles, k: int) -> tuple[np.float32, np.float32, np.float32, np.float32]:
-    return lines[LANES * k], lines[LANES * k + 1], lines[LANES * k + 2], lines[LANES * k + 3]
+    return lines[QUAD * k], lines[QUAD * k + 1], lines[QUAD * k + 2], lines[QUAD * k + 3]
 
 
 @inlined
@@ -143,9 +143,9 @@ def splitter(width: int) -> Splitter:
     return Splitter(
         np.zeros(WINDOW + 1, np.int32),
         np.zeros(WINDOW + 1, np.int32),
-        np.zeros(WINDOW * LANES, np.float32),
+        np.zeros(WINDOW * QUAD, np.float32),
         np.zeros(width + 1, np.int64),
-        np.zeros((DEEPEST + 1, width * BINS * LANES), np.float32),
+        np.zeros((DEEPEST + 1, width * BINS * QUAD), np.float32),
         np.zeros(BINS, np.float32),
         np.zeros((DEEPEST + 1, 3), np.int64),
     )
