@@ -85,9 +85,7 @@ def poll_whole_batches(consumer: Any, read: Callable[[Any], Any]) -> None:
     def take(original: Any, fetched: Any, limit: int) -> list[Any]:
         taken: list[Any] = []
         while len(taken) < limit and fetched and (one := original(fetched, 1)):
-            taken += one
-            if isinstance(one[0].value, tuple):
-                taken += [None] * (len(one[0].value.offsets) - 1)
+            taken += one + [None] * (len(getattr(one[0].value, "offsets", one)) - 1)
         return taken
 
     records = _subclass_records(consumer)
