@@ -75,18 +75,20 @@ class FlatBatch:
 
 def flatten(batch: pa.RecordBatch, paths: Paths) -> dict[str, pa.Array]:
     """Return the columns that `Paths.flatten` would make of the rows."""
+    special = paths.as_written.union(paths.roles, paths.columns.ignore)  # as `Paths.flatten` has it
     flat: dict[str, pa.Array] = {}
-
-    def add(name: str, column: pa.Array) -> None:
+    waiting = list(_unwrapped(batch, paths))[::-1]
+    while waiting:
+        name, column = waiting.pop()
         if is_flat(column.type):
             flat[name] = column
         elif not paths.is_opened(name):
             flat[name] = pa.nulls(len(column))
         elif (simpler := plain(column)) is not column:
-            add(name, simpler)
+            waiting.append((name, simpler))
         elif isinstance(column, pa.StructArray) and name not in special:
-            for field, child in zip(column.type, column.flatten(), strict=True):
-                add(f"{name}.{field.name}", child)
+            children = zip(column.type, column.flatten(), strict=True)
+            waiting += reversed([(f"{name}.{field.name}", child) for field, child in children])
         elif (name not in special or not column.type.num_fields) and (
             same := _plain_equal(name, column)
         ):
@@ -94,10 +96,6 @@ def flatten(batch: pa.RecordBatch, paths: Paths) -> dict[str, pa.Array]:
         else:
             found = column.to_pylist(maps_as_pydicts="lossy")
             flat.update(columns_of([paths.flatten({name: value}) for value in found], paths))
-
-    special = paths.as_written.union(paths.roles, paths.columns.ignore)  # as `Paths.flatten` has it
-    for name, column in _unwrapped(batch, paths):
-        add(name, column)
     return flat
 
 

@@ -23,14 +23,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-# More than a poll makes, so that its messages are gone before the collector would walk them.
-_OBJECTS_A_COLLECTION = 100_000
-
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     atexit.register(gc.freeze)  # or Python spends a third of a second on numba's objects at exit
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
     try:
         with logs.shown_as("notes"):
             app(arguments, prog_name="ocostream")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import logging
 import time
 from contextlib import ExitStack
@@ -17,6 +19,8 @@ from ocostream_connectors.prometheus import Exporter
 PROGRESS_SECONDS = 10.0
 
 _log = logging.getLogger(__name__)
+# Otherwise a full collection would walk the compiler's objects every few polls.
+_freeze_once = functools.cache(gc.freeze)
 
 
 def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
@@ -36,6 +40,7 @@ def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
                 exporter.set_ready(ready)
             metrics = exporter and f"{exporter.url}/metrics"
             if ready:
+                _freeze_once()
                 _log.info("ready", extra={"model": job.name, "metrics": metrics})
 
         shared: dict[str, Any] = {"warm_start": start, "until_idle": until_idle, "stop": stop}
