@@ -73,7 +73,9 @@ class Estimator(base.Estimator):
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from one row, which counts `w` times as much as a row of weight 1."""
-        row = self._fill(x, self._target.label(y), 1.0 if w == 1.0 else as_weight(w), True)
+        label, weight = self._target.label(y), 1.0 if w == 1.0 else as_weight(w)
+        row = self._fill(x, True)
+        row.label[0], row.weight[0] = label, weight
         if self.model_set.needs_names and row.has_categories:
             self._note(row.encoded())
         if self.model_set.run_pinned(row.works, 1, 2):
@@ -162,15 +164,13 @@ class Estimator(base.Estimator):
     def _stored_settings(self) -> State:
         return {name: to_state(v) for name, v in self.settings().items() if name != "learner"}
 
-    def _fill(
-        self, x: Features, label: float = 0.0, weight: float = 1.0, learn: bool = False
-    ) -> RowBuffer:
+    def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
         row = buffers.mine
         if self.schema:
             x = self.schema.read_event(x, learn=learn)
         elif self._codes.coded:
             x = self._codes.row(x)
-        row.fill(x, label, weight)
+        row.fill(x)
         return row
 
     def _encode(self, X: Any, *, learn: bool = False) -> Encoded:

@@ -145,10 +145,8 @@ class IntervalRegressor(Regressor):
         models.lexicon = estimator.model_set.lexicon
         return estimator.with_model_set(models)
 
-    def _fill(
-        self, x: Features, label: float = 0.0, weight: float = 1.0, learn: bool = False
-    ) -> RowBuffer:
-        return self.model._fill(x, label, weight, learn)
+    def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
+        return self.model._fill(x, learn)
 
     def _encode(self, X: Any, *, learn: bool = False) -> Encoded:
         return self.model._encode(X, learn=learn)

@@ -159,10 +159,8 @@ class ExpertAggregator(Regressor):
     def _encode_typed(self, X: Any, *, learn: bool) -> Encoded:
         return encode(X)  # a forecast is a number, and a zero is a forecast
 
-    def _fill(
-        self, x: Features, label: float = 0.0, weight: float = 1.0, learn: bool = False
-    ) -> RowBuffer:
-        row = super()._fill(x, label, weight, learn)
+    def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
+        row = super()._fill(x, learn)
         if row.has_text or self.loss == "log":
             self._check_forecasts(row.encoded())
         return row

@@ -60,13 +60,13 @@ class RowBuffer:
         self._allocate(64)
         self._use(self._order)
 
-    def fill(self, x: Features, label: float, weight: float) -> None:
+    def fill(self, x: Features) -> None:
         try:
             is_alike = type(x) is dict and len(x) == self._name_count
             values = self._values_of(x) if is_alike else self._arrange(x)
         except KeyError:
             values = self._arrange(x)
-        self._x, self._label[0], self._weight[0] = x, label, weight
+        self._x = x
         try:
             if values == self._values:  # as when a row is learnt just after it was predicted
                 return
@@ -130,7 +130,7 @@ class RowBuffer:
         work = blank_work(width)
         self.works = Pinned(work)
         self.served = _floats(work.served[0])
-        self._label, self._weight = _floats(work.labels), _floats(work.weights)
+        self.label, self.weight = _floats(work.labels), _floats(work.weights)
         self._keys = work.rows.keys
 
 
