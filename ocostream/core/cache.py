@@ -7,11 +7,13 @@ made to change with the argument types and with every source file that the kerne
 from __future__ import annotations
 
 import functools
+import gc
 import hashlib
 import pickle
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
@@ -47,12 +49,23 @@ def compile_cached(
         _dispatchers.append(dispatcher)
         return cast(Callable[..., Any], dispatcher.compile(signature))
 
-    with event.install_listener("numba:compile", _Announcer()):
+    with event.install_listener("numba:compile", _Announcer()), _collecting_seldom():
         try:
             # An entry that names a user's class would break later programs, which lack the class.
             return build(cache=all(map(_is_ours, modules)))
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
             return build(cache=False)  # no folder is writable, or the entry is damaged
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """numba makes millions of objects, and walking them for cycles takes a tenth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and 100_000)  # 0 means never
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
