@@ -72,7 +72,7 @@ class RowBuffer:
                 return
             # Python's own numbers, and no NumPy value, add up to a float: the quickest test.
             if not self.has_text and (
-                (type(values[-1]) is float and type(sum(values)) is float)
+                (type(values[-1]) is float and type(sum(values, 0.0)) is float)
                 or _NUMBERS.issuperset(map(type, values))
             ):
                 self._write(*values)
