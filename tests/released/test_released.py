@@ -55,15 +55,22 @@ def test_flags_config_keys_and_metrics_are_all_there(release):
     assert set((release / "words.txt").read_text().splitlines()) <= set(interface.words())
 
 
+def has_changed(page):
+    """A page whose examples are still today's is run by `tests/docs`."""
+    root = interface.FOLDER.parents[1]
+    today = root / ("" if page.name == "README.md" else "docs") / page.name
+    return not today.exists() or "\n".join(interface.examples(today)) != page.read_text()
+
+
 @pytest.mark.parametrize(
     "page",
-    sorted(interface.FOLDER.glob("*/manual/*.md")),
+    list(filter(has_changed, sorted(interface.FOLDER.glob("*/manual/*.md")))),
     ids=lambda page: f"{page.parents[1].name}/{page.name}",
 )
 def test_the_manuals_examples_run(page, request, monkeypatch, tmp_path):
     # Today's manual runs on the same broker, so the jobs and their topics get names of their own.
-    copy = tmp_path / page.name
-    copy.write_text(re.sub(r'(?m)^(name|events) = "', r"\g<0>released-", page.read_text()))
+    copy, release = tmp_path / page.name, page.parents[1].name
+    copy.write_text(re.sub(r'(?m)^(name|events) = "', rf"\g<0>{release}-", page.read_text()))
     follow(copy, request, monkeypatch, tmp_path)
 
 
