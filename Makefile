@@ -7,9 +7,8 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/ocostream demo $(ARGS)
 
-# Three workers keep two cores busy, since the Kafka tests mostly wait.
 test: $(VENV)/.dev $(VENV)/.quix
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
