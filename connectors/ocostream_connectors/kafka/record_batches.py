@@ -25,9 +25,12 @@ def fields_of(records: Iterable[Any], reads_headers: bool) -> Fields:
     """Join a poll's records, of which some are messages and some hold what `read_batch` gave."""
     joined = Fields([], [], [], [], [])
     for record in filter(None, records):
-        if isinstance(record.value, Fields):
-            for field, more in zip(joined, record.value, strict=True):
-                field.extend(more)
+        if isinstance(batch := record.value, Fields):
+            joined.offsets.extend(batch.offsets)
+            joined.stamps.extend(batch.stamps)
+            joined.keys.extend(batch.keys)
+            joined.values.extend(batch.values)
+            joined.headers.extend(batch.headers)
             continue
         joined.offsets.append(record.offset)
         joined.stamps.append(record.timestamp)
