@@ -13,7 +13,7 @@ from kafka.errors import CorruptRecordError
 from ocostream_connectors.kafka.python_internals import record_bytes
 
 
-class Fields(NamedTuple):
+class MessageFields(NamedTuple):
     offsets: list[int]
     stamps: list[int]
     keys: list[bytes | None]
@@ -21,11 +21,11 @@ class Fields(NamedTuple):
     headers: list[Any]
 
 
-def fields_of(records: Iterable[Any], reads_headers: bool) -> Fields:
+def fields_of(records: Iterable[Any], reads_headers: bool) -> MessageFields:
     """Join a poll's records, of which some are messages and some hold what `read_batch` gave."""
-    joined = Fields([], [], [], [], [])
+    joined = MessageFields([], [], [], [], [])
     for record in filter(None, records):
-        if isinstance(batch := record.value, Fields):
+        if isinstance(batch := record.value, MessageFields):
             joined.offsets.extend(batch.offsets)
             joined.stamps.extend(batch.stamps)
             joined.keys.extend(batch.keys)
@@ -41,7 +41,7 @@ def fields_of(records: Iterable[Any], reads_headers: bool) -> Fields:
     return joined
 
 
-def read_batch(batch: Any) -> Fields:
+def read_batch(batch: Any) -> MessageFields:
     """Return all but the headers of a batch's messages."""
     try:
         return _walk(batch)
@@ -49,10 +49,10 @@ def read_batch(batch: Any) -> Fields:
         raise CorruptRecordError("a record runs past the end of its batch") from None
 
 
-def _walk(batch: Any) -> Fields:
+def _walk(batch: Any) -> MessageFields:
     """A record is its length, a spare byte, two deltas, a key, a value and then its headers."""
     data, end = record_bytes(batch), 0
-    offsets, stamps, keys, values, _ = fields = Fields([], [], [], [], [])
+    offsets, stamps, keys, values, _ = fields = MessageFields([], [], [], [], [])
     first_offset, first_stamp = batch.base_offset, batch.first_timestamp
     for _ in range(batch.records_count):
         length, at = _varint(data, end)
