@@ -19,7 +19,7 @@ from ocostream.recipes.base import Recipe
 from ocostream.recipes.portfolio import classifier_portfolio
 
 
-class BinaryClassifier(Estimator, base.MiniBatchClassifier):
+class BinaryClassifier(Estimator, base.Classifier):
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Return the probabilities of False and True."""
         positive = self._target.decision.probability(self._serve_one(x)[PREDICTION])

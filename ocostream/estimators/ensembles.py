@@ -49,7 +49,7 @@ class _BlendEnsemble(base.Ensemble[Any]):
         mean, found = sum(present.values()) / max(len(present), 1), one_margin([], [], 0.0)
         for k, share in self._aggregator._shares_among(present).items():
             model = self[k]
-            if isinstance(model, Estimator):
+            if issubclass(type(model), Estimator):  # river 0.27's isinstance sees into a pipeline
                 own = model._explain_forecast(x, label)
             else:
                 own = one_margin([f"(model {k})"], [present[k] - mean], mean)

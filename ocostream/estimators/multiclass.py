@@ -38,7 +38,7 @@ _BINARY = {
 }
 
 
-class MulticlassClassifier(Estimator, base.MiniBatchClassifier):
+class MulticlassClassifier(Estimator, base.Classifier):
     """Up to 256 classes, met as they come, with calibrated probabilities.
 
     Each class has a linear model of itself against the rest, and a softmax with a learnt sharpness

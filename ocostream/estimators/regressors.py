@@ -32,7 +32,7 @@ from ocostream.recipes.portfolio import (
 _LOSSES = ("squared", "absolute", "quantile")
 
 
-class Regressor(Estimator, base.MiniBatchRegressor):
+class Regressor(Estimator, base.Regressor):
     def predict_one(self, x: Features) -> float:
         """Return the prediction for one row."""
         return self._serve_one(x)[PREDICTION]

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from river import (
+    base,
     checks,
     compose,
     datasets,
@@ -40,6 +41,17 @@ def score(stream, model, metric, **options):
 def test_rivers_own_checks_pass_with_none_skipped(model):
     assert not model._unit_test_skips()
     checks.check_estimator(model)
+
+
+@pytest.mark.parametrize("model", ESTIMATORS, ids=str)
+def test_rivers_checks_of_batches_pass(model):
+    """river 0.27 runs these only on subclasses of bases that 0.28 has removed."""
+    classifies = isinstance(model, base.Classifier)
+    dataset = datasets.Phishing() if classifies else datasets.TrumpApproval()
+    checks.common.check_predict_many_matches_predict_one(model.clone(), dataset)
+    checks.common.check_learn_many_matches_learn_one(model.clone(), dataset)
+    if classifies:
+        checks.common.check_predict_proba_many_matches_predict_proba_one(model.clone(), dataset)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS, ids=name)
@@ -124,3 +136,11 @@ def test_a_blend_refuses_a_missing_label_before_any_model_sees_it(cls):
     with pytest.raises(ValueError, match="nan"):
         blend.learn_one({"a": 1.0}, np.nan)
     assert not any(model.n_nodes for model in blend)
+
+
+def test_a_blend_explains_a_pipeline_that_ends_in_our_model_as_one_part():
+    blend = BlendRegressor(
+        [compose.Discard("id") | ParameterFreeRegressor(), ParameterFreeRegressor()]
+    )
+    loop(blend, [{"id": n, "a": n % 7} for n in range(100)], [n % 7 for n in range(100)])
+    assert "(model 0)" in blend.explain_one({"id": 1, "a": 6})
