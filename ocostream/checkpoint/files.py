@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import secrets
 import shutil
+import stat
 from pathlib import Path
 
 from ocostream.checkpoint.codec import State
@@ -14,15 +16,18 @@ from ocostream.errors import CheckpointError
 
 
 def write(path: str | os.PathLike[str], state: State) -> None:
-    """Replace `path` with a checkpoint of `state`. A kill or a full disk leaves it as it was."""
+    """Replace `path` with a checkpoint of `state`. A kill or a full disk leaves it as it was.
+
+    It holds users' data, so only its owner may read it, or a group that has been given the right.
+    """
     target = Path(path).resolve()
     pieces = encode_pieces(state)
     for abandoned in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 16}.partial"):
         abandoned.unlink(missing_ok=True)
     draft = target.with_name(f".{target.name}.{secrets.token_hex(8)}.partial")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
+        with open(draft, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            if target.exists() and not target.stat().st_mode & stat.S_IROTH:
                 shutil.copymode(target, draft)
             file.writelines(pieces)
             file.flush()

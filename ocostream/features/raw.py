@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints
@@ -94,7 +95,13 @@ def concat_rows(parts: Sequence[RawRows]) -> RawRows:
     )
 
 
-def starts_of(sizes: Ints) -> Ints:
+def filter_values(rows: RawRows, is_kept: NDArray[np.bool_]) -> RawRows:
+    """Return the rows with only some of their values, given a flag for each value in turn."""
+    starts, keys, values, _ = concat_rows([rows])
+    return RawRows(starts_of(is_kept)[starts], keys[is_kept], values[is_kept])
+
+
+def starts_of(sizes: Ints | NDArray[np.bool_]) -> Ints:
     starts = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=starts[1:])
     return starts

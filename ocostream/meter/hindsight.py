@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
 from ocostream.checkpoint import stored
+from ocostream.core.arrays import Ints
 from ocostream.core.losses import Objective
 from ocostream.meter.blas import one_thread
 from ocostream.meter.block import ScoredRows
@@ -27,6 +30,15 @@ class Hindsight(NamedTuple):
         if objective.loss == "softmax":
             return cls(BestShares())
         return cls(BestExperts() if objective.experts else BestLinear())
+
+    def feature_keys(self) -> Ints:
+        """Return the keys of all the features that it holds something of."""
+        best = self.comparator
+        if isinstance(best, BestShares):
+            return self.columns.keys
+        return np.append(
+            self.columns.keys, (best.rare if isinstance(best, BestLinear) else best).keys
+        )
 
     @one_thread()
     def after(self, objective: Objective, block: ScoredRows) -> tuple[Hindsight, Design]:

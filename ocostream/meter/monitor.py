@@ -11,11 +11,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import State, format1, from_state, stored, to_state
-from ocostream.core.arrays import Floats
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
-from ocostream.features.raw import RawRows
+from ocostream.features.raw import RawRows, concat_rows, filter_values
 from ocostream.meter.block import BLOCK, ScoredRows, empty_block, join, rearranged, rows_to_cut
 from ocostream.meter.health import Health
 from ocostream.meter.hindsight import Hindsight
@@ -193,6 +193,20 @@ class Monitor:
         monitor._starts = {name: now.tolist() for name in new if name not in old}
         monitor._starts |= {name: start for name, start in self._starts.items() if name in new}
         return monitor
+
+    def keep_features(self, keys: Ints) -> None:
+        """Erase all other features. If the comparator has used one, regret counts from here."""
+
+        def kept(block: ScoredRows) -> ScoredRows:
+            is_kept = np.isin(concat_rows([block.rows]).keys, keys)
+            return (
+                block if is_kept.all() else block._replace(rows=filter_values(block.rows, is_kept))
+            )
+
+        self._recent, self._waiting = list(map(kept, self._recent)), list(map(kept, self._waiting))
+        if not np.isin(self._past.hindsight.feature_keys(), keys).all():
+            afresh = Hindsight.start(self.objective)
+            self._past = self._past._replace(hindsight=afresh, health=Health())
 
     def _close(self, block: ScoredRows) -> None:
         self._past, self._waiting = self._past.after(self.objective, block), []

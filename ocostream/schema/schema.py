@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -53,6 +53,13 @@ class Schema:
         """Keep a column's votes. Past `MAX_COLUMNS`, a new column's values are read one by one."""
         if votes.seen and (name in self._votes or len(self._votes) < MAX_COLUMNS):
             self._votes[name] = votes
+
+    def keep_columns(self, features: Iterable[Hashable]) -> None:
+        """Forget every column but those that the config names, or that these features come from."""
+        own = set(map(str, features))
+        kept = {*own, *map(self.source, own), *self.paths.named}
+        self._votes = {name: votes for name, votes in self._votes.items() if name in kept}
+        self._settled_types = {}
 
     def read_event(self, event: Mapping[Any, Any], *, learn: bool) -> dict[Any, Any]:
         """Return an event's features, with text for categories. Only `learn` changes anything."""

@@ -91,12 +91,10 @@ class KeyLimits:
         return outdated
 
     def forget(self, key: str) -> list[str]:
-        """Erase all that is held of one key. Return the parts that this has outdated."""
+        """Erase one key's model and events. Return the parts that this has outdated."""
         models = self._models.models
         outdated = self._remove(np.arange(len(models)) == models.number(key))
         models.inherited.pop(key, None)
-        waiting = self._join.events.feature_keys() if self._join else np.zeros(0, int)
-        self._models.keep_names(waiting)
         self._measure()
         return outdated
 

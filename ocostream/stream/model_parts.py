@@ -91,12 +91,17 @@ class ModelParts:
         self._changed_models, self._bytes = set(), {}
         self._unsized_models = set(range(len(numbers)))
 
-    def keep_names(self, also: Ints) -> None:
-        """Forget the name of each feature that no model knows, unless its key is in `also`."""
+    def keep_names(self, also: Ints) -> Ints:
+        """Forget the name of each feature that no model knows, unless its key is in `also`.
+
+        Return the keys of the others.
+        """
         models = self.models
         unmet = (self.prototype.model_set, *map(models.copy_of, models.inherited))
         known = (*map(models.feature_keys, range(len(models))), *(m.feature_keys(0) for m in unmet))
-        models.lexicon = models.lexicon.part(np.unique(np.concatenate([also, *known])))
+        kept = np.unique(np.concatenate([also, *known]))
+        models.lexicon = models.lexicon.part(kept)
+        return kept
 
     def count_bytes(self) -> int:
         self._bytes |= {number: self.models.bytes_of(number) for number in self._unsized_models}

@@ -56,7 +56,8 @@ def _body(model: Estimator) -> checkpoint.State:
 
 def _estimator(body: checkpoint.State, key: str | int | None) -> Estimator:
     if body.get("kind") != "estimator":
-        from ocostream.stream.task import restore_shards, shard_of  # an estimator needs no Arrow
+        from ocostream.stream.shards import shard_of  # an estimator needs no Arrow
+        from ocostream.stream.task import restore_shards
 
         tasks = list(restore_shards(body).values())
         return tasks[shard_of(tasks, str(key))].estimator(key)

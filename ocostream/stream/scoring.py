@@ -17,7 +17,8 @@ from ocostream.schema import values
 from ocostream.schema.paths import Flat, Paths
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream.roles import check_event
-from ocostream.stream.task import Task, shard_of
+from ocostream.stream.shards import shard_of
+from ocostream.stream.task import Task
 
 Answer = dict[str, Any] | Reject
 """The fields of a prediction message, or why there is none."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
@@ -28,7 +27,7 @@ from ocostream.schema.schema import Schema
 from ocostream.stream import identity
 from ocostream.stream import warm_start as warm
 from ocostream.stream.job import Job
-from ocostream.stream.join import Join
+from ocostream.stream.join import Join, count_pending
 from ocostream.stream.key_limits import KeyLimits
 from ocostream.stream.metering import Metering
 from ocostream.stream.model_parts import ModelParts, stored_models
@@ -40,8 +39,6 @@ from ocostream.stream.results import Outcome, Reject, Status
 from ocostream.stream.roles import Roles, merged_roles
 
 WarmStart: TypeAlias = "Task | list[Task] | Estimator | str | os.PathLike[str]"
-
-_log = logging.getLogger(__name__)
 
 
 class Task:
@@ -179,28 +176,47 @@ class Task:
         raise InputError(f"there is no model for the key {name!r}")
 
     def forget(self, key: str | int) -> bool:
-        """Erase a key's model, its waiting events, and the names of features that only it had.
+        """Erase a key's model, its waiting events, and the features that only it had.
 
         Return whether there was any such key.
         """
         if self._limits is None:
             raise InputError("there is no `key` under [columns], so all rows share one model")
-        if is_held := str(key) in self.model_set:
-            self._parts.outdate(self._limits.forget(str(key)))
+        is_held = str(key) in self.model_set
+        self._parts.outdate(self._limits.forget(str(key)))
+        waiting = self._join.events.feature_keys() if self._join else np.zeros(0, np.int64)
+        known = self._models.keep_names(waiting)
+        self._roles.schema.keep_columns(map(self.model_set.lexicon.column, known.tolist()))
+        self._metering.monitor.keep_features(known)
         return is_held
 
+    def forget_pending(self) -> int:
+        """Drop every event that waits for a label, and return how many there were."""
+        pending = self.status().pending
+        if self._join:
+            self._parts.outdate(self._join.part_names())
+            self._join.renumber(np.full(len(self.model_set), NO_MODEL))
+        return pending
+
     def with_models(
-        self, job: Job, warm_start: WarmStart, keys: Collection[str] | None = None
+        self,
+        job: Job,
+        warm_start: WarmStart,
+        keys: Collection[str] | Mapping[str, Task] | None = None,
     ) -> Task:
         """Return a task that carries on from this one under `job`, with a warm start's models.
 
-        Only the models of `keys` are taken, if that is given. A key that has none starts afresh.
+        Only the models of `keys` are taken, if that is given, and a mapping says from which shard.
+        A key that has none starts afresh.
         """
         start, parts = Task(job, warm_start), self.parts()
         models = start._models
         identity.check_replaceable(job, self.job, models.prototype)
         for key in () if keys is None else {*start.unmet_keys()}.difference(keys):
             del models.models.inherited[key]
+        for key, origin in keys.items() if isinstance(keys, Mapping) else ():
+            holder, number = origin.model_set.holder_of(key)
+            models.models.inherited[key] = holder.state(number)
         models.succeed(self._models)
         roles = start._roles.with_negative_class_of(self._roles)
         classes = roles.meet_classes_of(self._roles)
@@ -265,8 +281,15 @@ class Task:
         if self._join and stored.counts_events == self.job.counts_events:
             convert = partial(served_under, stored.model.coverage, self.job.model.coverage)
             self._join.restore(parts, len(self._models.models), stored.baselines, convert)
-        else:
-            _log.warning("[labels] was removed or has another clock: pending events go unlearnt")
+        elif pending := count_pending(parts):
+            change = (
+                "`wait` changed between a time and a count" if self._join else "[labels] is gone"
+            )
+            raise CheckpointError(
+                f"{pending:,} events wait for their labels, and could not be learnt, since "
+                f"{change}. Changing the config back loses nothing; to drop those events, "
+                "run `ocostream forget CONFIG --pending`"
+            )
 
     def save(self, path: str | os.PathLike[str], extra: State | None = None) -> None:
         """Write a checkpoint. `extra` is the caller's own, such as a position in a file."""
@@ -323,15 +346,6 @@ def restore_shards(body: State, job: Job | None = None) -> dict[str, Task]:
         task = Task.restore(job, body["parts"])
         task.extra = body["extra"]
         return {"0": task}
-
-
-def shard_of(shards: Sequence[Task | Estimator], key: str | None) -> int:
-    """Return which shard has met a key, or else one that holds a model for it, or else the first.
-
-    It must be looked for, as only the producers know how they partition.
-    """
-    claims = [(s.model_set.number(key) != NO_MODEL, key in s.model_set) for s in shards]
-    return claims.index(max(claims))
 
 
 def _layout(job: Job) -> tuple[object, ...]:

@@ -56,7 +56,9 @@ def from_task(job: Job, earlier: Job, shards: Sequence[ModelParts]) -> ModelPart
     check_warm_start(job, earlier, prototype)
     prototype = under_coverage(prototype, job.model.coverage)
     states = {key: state for models in sets for key, state in models.inherited.items()}
-    states |= {key: models.state(n) for models in sets for n, key in enumerate(models.keys)}
+    met = [(models, number) for models in sets for number in range(len(models))]
+    met.sort(key=lambda held: held[0].examples(held[1]))  # of a split key, the fuller model stays
+    states |= {models.keys[number]: models.state(number) for models, number in met}
     ours = ModelParts(with_max_features(job, earlier, prototype, states.values()))
     ours.inherit(states, (models.lexicon for models in sets))
     return ours

@@ -187,3 +187,13 @@ def test_no_part_of_a_task_can_go_missing():
     for lost in parts:
         with pytest.raises(CheckpointError, match="missing"):
             Task.restore(None, {name: part for name, part in parts.items() if name != lost})
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 0o600), (0o644, 0o600), (0o640, 0o640)])
+def test_only_its_owner_and_a_chosen_group_may_read_a_checkpoint(tmp_path, before, after):
+    path = tmp_path / "model.ckpt"
+    if before:
+        path.touch()
+        path.chmod(before)
+    checkpoint.write(path, {"n": 1})
+    assert path.stat().st_mode & 0o777 == after

@@ -98,14 +98,22 @@ def test_pending_events_keep_their_baselines_by_name():
     assert task.status().reading.running.baselines["b"] == pytest.approx(-np.log(0.8))
 
 
-def test_without_labels_the_pending_events_go_and_the_log_says_so(caplog):
-    task, store = Task(joining()), Store()
+@pytest.mark.parametrize(
+    "change", [{"labels": None}, {"labels": Labels(wait=100), "columns": Columns("y", id="id")}]
+)
+def test_waiting_events_are_dropped_only_when_that_is_asked_for(change):
+    task, store, changed = Task(joining()), Store(), replace(joining(), **change)
     feed(task, [event(1, 0, y=True), event(2, 0)])
     store.commit(task)
-    task = store.restore(replace(joining(), labels=None))
+    with pytest.raises(CheckpointError, match=r"1 events wait .* --pending"):
+        store.restore(changed)
+    with pytest.raises(CheckpointError, match="1 events wait"):
+        task.with_models(changed, task)
+    assert task.forget_pending() == 1
     store.commit(task)
-    assert (task.status().examples, store.keys()) == (1, task.parts().keys())
-    assert "pending events go unlearnt" in caplog.text
+    store.commit(task := store.restore(changed))
+    assert (task.status().examples, task.status().pending) == (1, 0)
+    assert store.keys() == task.parts().keys()
 
 
 @pytest.mark.parametrize(("before", "after"), [(4, 6), (4, 300), (300, 4)])

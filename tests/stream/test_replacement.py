@@ -7,8 +7,10 @@ import pytest
 import ocostream
 from ocostream import checkpoint
 from ocostream.errors import CheckpointError, InputError
+from ocostream.features.keys import column_key
 from ocostream.stream import Columns, Job, Task, save_shards
-from ocostream.stream.replacement import replace_models
+from ocostream.stream.scoring import Scorer
+from ocostream.stream.shards import held_examples, held_keys, replace_models, split_keys
 from tests.stream.rig import Store, batch_of, event, feed, joining, label, unruly_messages
 
 JOB, MESSAGES = joining("shop", hold_back=True), unruly_messages(0, 900)
@@ -182,3 +184,59 @@ def test_held_labels_keep_their_class_under_a_model_that_numbers_them_otherwise(
     with pytest.raises(CheckpointError, match="different orders"):
         keyed = joining("x", kind="multiclass")
         Task(keyed, [after([event(0, 0, y=pet)], keyed) for pet in ("cat", "dog")])
+
+
+def split_shards(stray):
+    """The key "a" has 300 positive examples in one shard, and one negative in the other."""
+    job = joining("shop")
+    usual = after([event(n, n, shop="a", y=True) for n in range(300)], job)
+    return job, {stray: after([event(-1, 0, shop="a", y=False)], job), "10"[int(stray)]: usual}
+
+
+@pytest.mark.parametrize("stray", ["0", "1"])
+def test_the_fuller_model_of_a_split_key_answers(stray, tmp_path):
+    job, shards = split_shards(stray)
+    tasks = [shards["0"], shards["1"]]
+    save_shards(tmp_path / "split.ckpt", dict(sorted(shards.items())))
+    assert Scorer(tasks).score([event(0, 0, shop="a")])[0]["probability"] > 0.9
+    assert ocostream.load(tmp_path / "split.ckpt", "a").n_examples == 300
+    assert Task(job, tmp_path / "split.ckpt").estimator("a").n_examples == 300
+    assert split_keys(tasks) == ["a"]
+
+
+@pytest.mark.parametrize("stray", ["0", "1"])
+@pytest.mark.parametrize("met_by", ["01", "0", "1", ""])
+def test_a_restore_loses_neither_model_of_a_split_key(stray, met_by):
+    job, source = split_shards(stray)
+    live = {name: source[name] if name in met_by else Task(job) for name in "01"}
+    restored = replace_models(job, live, source)
+    for name, task in restored.items():
+        assert restarted(task).estimator("a").weights == source[name].estimator("a").weights
+        assert task.estimator("a").n_examples == source[name].estimator("a").n_examples
+    merged = replace_models(job, {"0": Task(job)}, source)
+    assert (held_keys(merged.values()), held_examples(merged.values())) == (["a"], 300)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "regression", "experts", "multiclass"])
+@pytest.mark.parametrize("learnt_since", [0, 3000])
+def test_a_field_that_only_a_forgotten_key_sent_is_gone_with_its_values(kind, learnt_since):
+    job, value = joining("shop", kind), 1234.5678
+    own = [
+        event(n, 0, shop="alice", y=1, attrs={"someone@example.org": value}) for n in range(-9, 0)
+    ]
+    others = [event(n, 0, shop="bob", x=n % 5 / 4, y=n % 2) for n in range(learnt_since + 50)]
+    task, store = after(own + others, job), Store()
+    store.commit(task)
+    loss, before = task.status().reading.running.loss, task.estimator("bob").state()["model"]
+    key = np.int64(column_key("attrs.someone@example.org"))
+    traces = b"someone@example.org", np.float64(value).tobytes(), key.tobytes()
+    assert all(trace in b"".join(store.values()) for trace in traces)
+    task.forget("alice")
+    store.commit(task)
+    assert not any(trace in b"".join(store.values()) for trace in traces)
+    task = store.restore(job)
+    assert task.status().reading.running.loss == loss
+    assert checkpoint.encode(task.estimator("bob").state()["model"]) == checkpoint.encode(before)
+    assert task.schema.state().keys() == (set() if kind == "experts" else {"x"})
+    feed(task, [row | {"id": row["id"] + 10**6} for row in others])
+    assert np.isfinite(task.status().reading.regret.estimate)

@@ -10,7 +10,8 @@ from ocostream.errors import InputError
 from ocostream.estimators import Estimator, IntervalRegressor
 from ocostream.spelling import listing, suggestion
 from ocostream.stream import Task
-from ocostream.stream.task import read_shards, shard_of
+from ocostream.stream.shards import shard_of
+from ocostream.stream.task import read_shards
 from ocostream_connectors import report
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import models, terminal

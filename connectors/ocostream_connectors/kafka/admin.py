@@ -10,7 +10,7 @@ import msgspec
 
 from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Job, Task
-from ocostream.stream.replacement import replace_models
+from ocostream.stream.shards import replace_models
 from ocostream.stream.task import read_shards
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Cluster

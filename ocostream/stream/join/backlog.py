@@ -9,7 +9,7 @@ import numpy as np
 from ocostream.checkpoint import State
 from ocostream.core.arrays import Floats, Ints
 from ocostream.features import RawRows, concat_rows
-from ocostream.features.raw import starts_of
+from ocostream.features.raw import filter_values, starts_of
 from ocostream.meter.block import rearranged
 from ocostream.meter.moments import widen
 from ocostream.models.model_set import NO_MODEL
@@ -174,7 +174,4 @@ class Backlog:
 
 def _without_gaps(rows: RawRows) -> RawRows:
     is_given = np.isfinite(rows.values[rows.starts[0] : rows.starts[-1]])
-    if is_given.all():
-        return rows
-    starts, keys, values, _ = concat_rows([rows])
-    return RawRows(starts_of(is_given)[starts], keys[is_given], values[is_given])
+    return rows if is_given.all() else filter_values(rows, is_given)

@@ -222,6 +222,13 @@ class Join:
         )
 
 
+def count_pending(parts: Mapping[str, State]) -> int:
+    """Return how many events of a stored join wait for a label, or are held back with one."""
+    events = IdLog("events")
+    events.restore(_JOIN.fields(parts["join"])["cursors"]["events"], parts)
+    return int(np.isin(events.entries(events.unexpired)["fate"], (WAITING, HELD)).sum())
+
+
 def _fields(records: Records) -> State:
     return dict(zip(records.dtype.names or (), records[0].item(), strict=True))
 
