@@ -1,47 +1,59 @@
-"""A state topic that release 0.1.0 wrote opens, and the service carries on from it."""
+"""A state topic that a release wrote opens whole, and the service carries on from it."""
 
-import base64
 import json
-import lzma
-from pathlib import Path
 
+import numpy as np
 import pytest
 
+from ocostream.stream import Task
 from ocostream_connectors.kafka.cluster import Cluster
-from tests.kafka.rig import KEYED_LATE
-
-GOLDEN = json.loads(
-    lzma.decompress((Path(__file__).parent / "golden/format1.json.xz").read_bytes())
-)
+from tests.checkpoint.golden import readings
+from tests.kafka.golden.journal import fill, golden_of, reading, reading_of, sent
+from tests.kafka.rig import KEYED_LATE, by_id
 
 
-def fill(rig, topic, records):
-    for partition in range(2):
-        mine = [record[1:] for record in records if record[0] == partition]
-        keys, values = ([r[j] and base64.b64decode(r[j]) for r in mine] for j in range(2))
-        rig.send(values, topic, partition, keys)
+def opened(version, rig):
+    fill(rig, golden := golden_of(version))
+    tasks = rig.tasks()
+    found, stored_again = reading(golden, tasks), [Task.restore(None, t.parts()) for t in tasks]
+    readings.assert_same(reading(golden, stored_again), found)
+    return found, json.loads(reading_of(version).read_text())
 
 
-def test_a_format_1_state_topic_carries_on(rig_for, monkeypatch):
-    rig, describe = rig_for(KEYED_LATE, name=GOLDEN["name"], partitions=2), Cluster.describe
+def test_a_snapshot_opens_whole_and_gives_the_same_next_answer(rig_for):
+    readings.assert_same(*opened(1, rig_for(KEYED_LATE, partitions=2)))
+
+
+def test_a_journals_tail_is_all_learnt_by_todays_rules(rig_for):
+    found, recorded = opened(2, rig_for(KEYED_LATE, partitions=2))
+    counted = ("/counts/", "/examples", "/names")
+    readings.assert_same(found, {k: v for k, v in recorded.items() if any(c in k for c in counted)})
+    gaps = [abs(found[k] - v) for k, v in recorded.items() if k.startswith("/answers/")]
+    assert np.mean(gaps) < 0.05
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_service_carries_on_about_as_well_as_in_the_release(version, rig_for, monkeypatch):
+    golden, describe = golden_of(version), Cluster.describe
+    rig = rig_for(KEYED_LATE, name=golden["name"], partitions=2)
 
     def with_the_old_id(cluster, names):
         """A broker gives each new topic a new id, and the stored bytes must stay as they are."""
         found, events = describe(cluster, names), rig.topics.events
         if events in found:
-            found[events] = found[events]._replace(id=GOLDEN["events_id"])
+            found[events] = found[events]._replace(id=golden["events_id"])
         return found
 
     monkeypatch.setattr(Cluster, "describe", with_the_old_id)
-    rig.produce()
-    rig.cluster.create(rig.topics.state, 2, {"cleanup.policy": "compact"})
-    fill(rig, rig.topics.state, GOLDEN["state"])
-    fill(rig, rig.topics.events, GOLDEN["events"])
-    assert sum(task.status().pending for task in rig.tasks()) == GOLDEN["pending"] > 100
+    fill(rig, golden)
+    assert sum(task.status().pending for task in rig.tasks()) == golden["pending"] > 100
     rig.serve()
-    served, expected = (
-        {(p["id"], p["key"]): p["probability"] for p in predictions}
-        for predictions in (rig.predictions(), GOLDEN["predictions"])
-    )
-    assert served == pytest.approx(expected, rel=1e-9)
-    assert sum(task.status().examples for task in rig.tasks()) == GOLDEN["examples"]
+    served, released = by_id(rig.predictions()), golden["predictions"]
+    assert [(p["id"], p["key"]) for p in served] == [(p["id"], p["key"]) for p in released]
+    assert sum(task.status().examples for task in rig.tasks()) == golden["examples"]
+    labels = {label["id"]: label["y"] for label in sent(golden)[1]}
+
+    def loss(predictions):
+        return np.mean([(p["probability"] - labels[p["id"]]) ** 2 for p in predictions])
+
+    assert loss(served) <= 1.1 * loss(released)

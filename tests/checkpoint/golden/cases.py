@@ -1,14 +1,18 @@
 """Stored state of every kind, and what a release does with it next.
 
-`NUMBA_DISABLE_JIT=1 python -m tests.checkpoint.golden.cases` stores each case in the running
-release's format, with its results beside it. Files that exist are left alone.
+`python -m tests.checkpoint.golden.cases` stores each case in the running release's format. Beside
+it, `NAME.opened.json` has what that release read and answered before it learnt any more, and
+`NAME.json` what it served as it learnt further rows. Files that exist are left alone. Release 0.2.0
+wrote the `opened` files of both formats.
 """
 
 import json
+import lzma
 import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
@@ -17,11 +21,10 @@ from ocostream import ExpertAggregator, ParameterFreeClassifier, ParameterFreeRe
 from ocostream import recipes as r
 from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
 from ocostream_connectors import files
-from tests.checkpoint.golden import generate
+from tests.checkpoint.golden import generate, readings, waiting
 from tests.checkpoint.golden.generate import features, forecasts, is_positive, quantity
 
 FOLDER = Path(__file__).parent
-LATER_RULES = ("label_outage",)  # the first release's results have no zero for these
 STORED, FURTHER = range(60), range(1100, 1160)
 
 
@@ -127,11 +130,14 @@ def warm_started_task():
     return task
 
 
+def settings_in(folder):
+    paths = (str(folder / name) for name in ("mails.csv", "scores.jsonl", "state"))
+    return files.FileSettings(next(paths), predictions=next(paths), state=next(paths))
+
+
 def serve(folder, numbers):
     csv.write_csv(mails(numbers), folder / "mails.csv")
-    paths = (str(folder / name) for name in ("mails.csv", "scores.jsonl", "state"))
-    settings = files.FileSettings(next(paths), predictions=next(paths), state=next(paths))
-    files.serve(NAMED_CLASSES, settings, until_idle=True)
+    files.serve(NAMED_CLASSES, settings_in(folder), until_idle=True)
     return [json.loads(line) for line in (folder / "scores.jsonl").read_text().splitlines()]
 
 
@@ -141,6 +147,9 @@ def write(name, path):
         model = build()
         model.learn_many([row(n) for n in STORED], [target(n) for n in STORED])
         ocostream.save(model, path)
+    elif name in waiting.JOBS:
+        waiting.stored_task(name).save(path)
+        path.write_bytes(lzma.compress(path.read_bytes()))
     elif name == "warm_started_task":
         warm_started_task().save(path)
     elif name == "nested_task":
@@ -156,6 +165,53 @@ def write(name, path):
         generate.write(name, path)
 
 
+ALL_ESTIMATORS = generate.ESTIMATORS | ESTIMATORS | SINCE_FORMAT_2
+FURTHER_ROWS = {
+    "task": lambda: generate.events(FURTHER, FURTHER[::2]),
+    "warm_started_task": lambda: orders(FURTHER, "abc"),
+    "experts_task": lambda: forecast_rows(FURTHER),
+    "nested_task": lambda: nested_orders(FURTHER),
+    "folder": lambda: mails(FURTHER),
+}
+QUANTILES = {"quantile": 0.9, "rescaled": 0.5, "warm_started_task": 0.8}
+
+
+def further_rows(name):
+    return waiting.further(name) if name in waiting.JOBS else FURTHER_ROWS[name]()
+
+
+def opened(name, path):
+    """Return the estimator or the task that was stored."""
+    if path.is_dir():
+        return files.read_task(NAMED_CLASSES, settings_in(path))
+    if path.suffix == ".xz":
+        with tempfile.TemporaryDirectory() as folder:
+            plain = Path(folder, path.stem)
+            plain.write_bytes(lzma.decompress(path.read_bytes()))
+            return opened(name, plain)
+    return ocostream.load(path) if name in ALL_ESTIMATORS else Task.load(path)
+
+
+def reading(name, path):
+    """Return what was stored, what it answers, and its figures once the awaited labels come."""
+    stored = opened(name, path)
+    if name in ALL_ESTIMATORS:
+        predict = getattr(stored, "predict_proba_one", stored.predict_one)
+        options = {"with_interval": True} if name == "intervals" else {}
+        answers = [predict(ALL_ESTIMATORS[name][1](n), **options) for n in FURTHER[:12]]
+        if name == "intervals":
+            answers = [(answer.lower, answer.upper) for answer in answers]
+        return readings.flat({"held": readings.of_estimator(stored), "answers": answers})
+    rows = further_rows(name)[:12]
+    events = rows.drop_columns(list({"y", "seen"} & {*rows.column_names})).to_batches()[0]
+    found = {"held": readings.of_task(stored)}
+    found["answers"] = stored.score(events).predictions.to_pydict()
+    if name in waiting.JOBS:
+        waiting.settle(name, stored)
+        found["settled"] = readings.counts(stored) | readings.scores(stored)
+    return readings.flat(found)
+
+
 def carry_on(name, path):
     """Open what was stored, and return what it predicts as it learns further rows."""
     if name == "folder":
@@ -163,55 +219,104 @@ def carry_on(name, path):
             shutil.copytree(path, copy, dirs_exist_ok=True)
             scores = serve(Path(copy), [*STORED, *FURTHER])
         return {f"id {row['id']}": row["probability"] for row in scores} | {"rows": len(scores)}
-    if name in SINCE_FORMAT_2:
-        model, (_, row, target) = ocostream.load(path), SINCE_FORMAT_2[name]
+    stored = opened(name, path)
+    if name in ALL_ESTIMATORS:
+        _, row, target = ALL_ESTIMATORS[name]
         options = {"with_interval": True} if name == "intervals" else {}
-        served = model.predict_learn_many([*map(row, FURTHER)], [*map(target, FURTHER)], **options)
-        return dict(zip(map(str, range(served.size)), served.ravel().tolist(), strict=True))
-    if not name.endswith("task"):
-        model, (_, row, target) = ocostream.load(path), (ESTIMATORS | generate.ESTIMATORS)[name]
-        served = model.predict_learn_many([row(n) for n in FURTHER], [target(n) for n in FURTHER])
-        return dict(zip(map(str, FURTHER), served.tolist(), strict=True)) | model.weights
-    rows = {
-        "task": generate.events(FURTHER, FURTHER[::2]),
-        "warm_started_task": orders(FURTHER, "abc"),
-        "experts_task": forecast_rows(FURTHER),
-        "nested_task": nested_orders(FURTHER),
-    }[name]
+        served = stored.predict_learn_many([*map(row, FURTHER)], [*map(target, FURTHER)], **options)
+        keys = range(served.size) if name in SINCE_FORMAT_2 else FURTHER
+        results = dict(zip(map(str, keys), served.ravel().tolist(), strict=True))
+        weights = {} if name in SINCE_FORMAT_2 else stored.weights
+        return results | weights | {"examples": stored.n_examples}
+    if name in waiting.JOBS:
+        waiting.settle(name, stored)
     outcomes = []
-    status = run_arrow(rows, Task.load(path), on_outcome=outcomes.append).status()
-    served = [p for outcome in outcomes for p in outcome.predictions.columns[-1].to_pylist()]
-    running, counts = status.reading.running, status.join.counts if status.join else {}
-    return {
-        **dict(zip(map(str, FURTHER), served, strict=True)),
-        **{f"baseline {name}": loss for name, loss in running.baselines.items()},
-        **{rule: count for rule, count in counts.items() if count or rule not in LATER_RULES},
+    status = run_arrow(further_rows(name), stored, on_outcome=outcomes.append).status()
+    served = [row for outcome in outcomes for row in outcome.predictions.to_pylist()]
+    if name in waiting.JOBS:
+        results = readings.flat(served)
+    else:
+        values = (row.get("probability", row["prediction"]) for row in served)
+        results = dict(zip(map(str, FURTHER), values, strict=True))
+    return results | {
+        **{f"baseline {name}": loss for name, loss in status.reading.running.baselines.items()},
+        **(status.join.counts if status.join else {}),
         "counts": status.examples + status.inherited / 1e4,
         "pending": status.pending,
-        "mean_loss": running.loss,
+        "mean_loss": status.reading.running.loss,
         "window_loss": status.reading.window.loss,
         "regret": status.reading.regret.estimate,
     }
 
 
+def observed(name, version):
+    """Return what today's code makes of a release's file."""
+    path = path_of(name, version)
+    with tempfile.TemporaryDirectory() as folder:
+        stored, again = opened(name, path), Path(folder, "again.ckpt")
+        if isinstance(stored, Task):
+            stored.save(again)
+        else:
+            ocostream.save(stored, again)
+        found = {"opened": reading(name, path), "saved again": reading(name, again)}
+    return found | {"further": carry_on(name, path)}
+
+
+def further_labels(name):
+    """Return the labels that `carry_on` learns. Among many classes, each has a column."""
+    if name in ALL_ESTIMATORS:
+        labels = [*map(ALL_ESTIMATORS[name][2], FURTHER)]
+    else:
+        labels = further_rows(name)["y"].to_pylist()
+    if name == "folder":
+        return np.equal(labels, "spam").astype(float)
+    if isinstance(labels[0], str):
+        return np.equal.outer(labels, sorted({*labels})).astype(float)
+    return np.array(labels, float)
+
+
+def served_in(name, results):
+    """Return the predictions among the results of `carry_on`, in the shape of the labels."""
+    if name in waiting.JOBS:
+        model, rows = waiting.JOBS[name][0].model, range(waiting.FURTHER)
+        if model.kind == "multiclass":  # only the likeliest class is served
+            chosen = np.equal.outer([results[f"/{n}/prediction"] for n in rows], waiting.ANIMALS)
+            chance = np.array([[results[f"/{n}/probability"]] for n in rows])
+            return np.where(chosen, chance, (1 - chance) / 2)
+        keys = [[f"/{n}/{'probability' if model.classifies else 'prediction'}"] for n in rows]
+    elif name in SINCE_FORMAT_2:
+        width, used = {"boosted": (1, 1), "classes": (3, 3), "intervals": (3, 1)}[name]
+        keys = [[str(n * width + j) for j in range(used)] for n in range(len(FURTHER))]
+    else:
+        keys = [[f"id {n}" if name == "folder" else str(n)] for n in FURTHER]
+    return np.squeeze([[results[key] for key in row] for row in keys])
+
+
 NAMES = (*generate.ESTIMATORS, "task", *ESTIMATORS, "warm_started_task", "experts_task", "folder")
-NAMES_IN = {1: NAMES, 2: (*NAMES, *SINCE_FORMAT_2, "nested_task")}
+NAMES_IN = {1: NAMES, 2: (*NAMES, *SINCE_FORMAT_2, "nested_task", *waiting.JOBS)}
 
 
 def path_of(name, version):
-    path = FOLDER / f"format{version}" / (name if name == "folder" else f"{name}.ckpt")
-    return FOLDER / path.name if version == 1 and name in NAMES[:6] else path
+    suffix = "" if name == "folder" else ".ckpt.xz" if name in waiting.JOBS else ".ckpt"
+    is_at_top = version == 1 and name in NAMES[:6]
+    return FOLDER / ("" if is_at_top else f"format{version}") / f"{name}{suffix}"
 
 
 def results_of(name, version):
     return FOLDER / f"format{version}" / f"{name}.json"
 
 
+def reading_of(name, version):
+    return FOLDER / f"format{version}" / f"{name}.opened.json"
+
+
 if __name__ == "__main__":
-    for name in NAMES_IN[checkpoint.FORMAT_VERSION]:
-        path, results = (find(name, checkpoint.FORMAT_VERSION) for find in (path_of, results_of))
-        results.parent.mkdir(exist_ok=True)
-        if not path.exists():
-            write(name, path)
-        if not results.exists():
-            results.write_text(json.dumps(carry_on(name, path)) + "\n")
+    for version, names in NAMES_IN.items():
+        for name in names:
+            path = path_of(name, version)
+            if version == checkpoint.FORMAT_VERSION and not path.exists():
+                path.parent.mkdir(exist_ok=True)
+                write(name, path)
+            for find, observe in (reading_of, reading), (results_of, carry_on):
+                if not (record := find(name, version)).exists():
+                    record.write_text(json.dumps(observe(name, path)) + "\n")
