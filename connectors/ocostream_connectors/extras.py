@@ -11,4 +11,5 @@ def needing_extra(extra: str, what: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InputError(f'{what} needs an extra: pip install "ocostream[{extra}]"') from error
+        advice = f'pip install "ocostream[{extra}]"'
+        raise InputError(f"{what} needs {error.name}, which is missing: {advice}") from error

@@ -24,8 +24,8 @@ app = typer.Typer(
 )
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    """Run one command, and exit with its status."""
+def run(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and turn a fault that a user can mend into one line and an exit status."""
     atexit.register(gc.freeze)  # or Python spends a third of a second on numba's objects at exit
     try:
         with logs.shown_as("notes"):

@@ -1,6 +1,6 @@
 """Run a job on Kafka topics, exactly once, with its state in a compacted topic."""
 
-import lazy_loader
+from ocostream.dependencies import lazy_exports
 
 # The names in __init__.pyi load on first use, so reading a config needs no Kafka client or Arrow.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_exports(__name__, __file__)
