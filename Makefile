@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint kafka bench accuracy
+.PHONY: demo test lint wheel river kafka bench accuracy
 
 demo: $(VENV)/.base
 	$(BIN)/ocostream demo $(ARGS)
@@ -15,6 +15,13 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
+# constraints.txt pins the newest river, so this runs its estimator checks under the oldest.
+river: $(VENV)/.dev $(VENV)/.river
+	PYTHONPATH=$(VENV)/river $(BIN)/pytest -n 2 tests/estimators -k test_rivers_
 
 kafka: $(VENV)/.base
 	$(BIN)/python -m tests.kafka.broker
@@ -40,4 +47,10 @@ $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)
 $(VENV)/.quix: tests/docs/quix.txt | $(BIN)/pip
 	rm -rf $(VENV)/quix
 	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --target $(VENV)/quix -r $<
+	touch $@
+
+$(VENV)/.river: pyproject.toml | $(BIN)/pip
+	rm -rf $(VENV)/river
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --no-deps \
+		--target $(VENV)/river $$(.ci/lowest | grep ^river==)
 	touch $@
