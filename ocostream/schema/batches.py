@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,21 @@ from ocostream.features.arrow import numbers_of, plain
 from ocostream.features.buffers import Mask, is_present, only, to_arrow, to_numpy, to_text
 from ocostream.schema import cells, values
 from ocostream.schema.cleaning import Cleaner
-from ocostream.schema.paths import BAG, DELETED, PARTITION, VECTOR, Paths, deleted, stem
+from ocostream.schema.paths import (
+    BAG,
+    DELETED,
+    PARTITION,
+    VECTOR,
+    Flat,
+    Paths,
+    check_name,
+    check_names,
+    check_width,
+    deleted,
+    stem,
+)
 from ocostream.schema.records import LIST_TYPES, TYPES, array_of, columns_of
-from ocostream.schema.rejects import Reject
+from ocostream.schema.rejects import Reject, RejectError
 
 _FLAT_TYPES = {kind.id for kind in (*TYPES.values(), pa.null(), pa.large_string())}
 _LISTS = {
@@ -38,6 +50,11 @@ class FlatBatch:
         if len(set(names := batch.schema.names)) < len(names):
             [(name, _)] = Counter(names).most_common(1)
             self.reject(self.accepted, name, "duplicate_column", " is in a column named twice")
+        for name in list(self.columns):
+            try:
+                check_name(name)
+            except RejectError as error:
+                self.reject_as(is_present(self.columns.pop(name)), *error.reject[1:])
         if DELETED in self.columns:
             self.reject_as(is_present(self.columns[DELETED]), *deleted().reject[1:])
 
@@ -77,26 +94,50 @@ def flatten(batch: pa.RecordBatch, paths: Paths) -> dict[str, pa.Array]:
     """Return the columns that `Paths.flatten` would make of the rows."""
     special = paths.as_written.union(paths.roles, paths.columns.ignore)  # as `Paths.flatten` has it
     flat: dict[str, pa.Array] = {}
-    waiting = list(_unwrapped(batch, paths))[::-1]
+    waiting = _named(dict(_unwrapped(batch, paths)), paths, ())
+    written, is_opened = {path for path, _, _ in waiting}, False
     while waiting:
-        name, column = waiting.pop()
+        path, name, column = waiting.pop()
         if is_flat(column.type):
             flat[name] = column
         elif not paths.is_opened(name):
             flat[name] = pa.nulls(len(column))
         elif (simpler := plain(column)) is not column:
-            waiting.append((name, simpler))
+            waiting.append((path, name, simpler))
         elif isinstance(column, pa.StructArray) and name not in special:
-            children = zip(column.type, column.flatten(), strict=True)
-            waiting += reversed([(f"{name}.{field.name}", child) for field, child in children])
+            check_width(len(flat) + len(waiting) + column.type.num_fields)
+            names = [check_name(f"{path}.{field.name}") for field in column.type]
+            waiting += _named(dict(zip(names, column.flatten(), strict=True)), paths, written)
+            written.update(names)
+            is_opened = True
         elif (name not in special or not column.type.num_fields) and (
             same := _plain_equal(name, column)
         ):
             flat.update([same])
         else:
-            found = column.to_pylist(maps_as_pydicts="lossy")
-            flat.update(columns_of([paths.flatten({name: value}) for value in found], paths))
+            flat.update(_row_by_row(path, column, paths, written))
+            is_opened = True
+    if is_opened:  # and so this is no flat batch, which may join the columns of many events
+        check_names(flat)
     return flat
+
+
+def _named(
+    columns: dict[str, pa.Array], paths: Paths, beside: Collection[str]
+) -> list[tuple[str, str, pa.Array]]:
+    """Return each column's path, the name to read it under, and its values, from the last."""
+    return list(zip(columns, paths.names_for(columns, beside), columns.values(), strict=True))[::-1]
+
+
+def _row_by_row(
+    path: str, column: pa.Array, paths: Paths, beside: Collection[str]
+) -> dict[str, pa.Array]:
+    records, names = list[Flat](), set[str]()
+    for value in column.to_pylist(maps_as_pydicts="lossy"):
+        records.append(paths.flatten({path: value}, beside))
+        names.update(records[-1])
+        check_width(len(names))
+    return columns_of(records, paths)
 
 
 def cleaned(cleaner: Cleaner, name: str, column: pa.Array) -> pa.Array:

@@ -16,7 +16,7 @@ import pyarrow as pa
 from ocostream.core.arrays import Ints
 from ocostream.features.buffers import is_present
 from ocostream.schema.concatenation import concatenate, shared_types
-from ocostream.schema.paths import Flat, Paths, check_width, deleted, too_deep
+from ocostream.schema.paths import Flat, Paths, check_names, deleted, too_deep
 from ocostream.schema.records import MAX_BATCH_CELLS, batch_of, columns_of
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.schema.shapes import Shape, json_decoder
@@ -66,7 +66,7 @@ class Decoder:
         with contextlib.suppress(*_MISFITS):
             records, rejects = self._records(inputs, start)
             columns, stop = self._shape.columns(records, len(records)), start + len(inputs)
-            check_width(len(columns))
+            check_names(columns)
             if _are_all_filled(columns.values()):
                 sources = np.delete(np.arange(start, stop), [r.row - start for r in rejects])
                 return [Decoded(batch_of(columns), sources, rejects, stop)]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ocostream.features.dicts import InOrder
 from ocostream.features.keys import Category
 from ocostream.schema import calendar, values, words
-from ocostream.schema.paths import BAG, Flat, Paths, stem
+from ocostream.schema.paths import BAG, MAX_NAMES, Flat, Paths, stem
 from ocostream.schema.rejects import RejectError
 
 MAX_LIST_ITEMS = 10_000
@@ -20,6 +20,7 @@ MAX_CROSS_SIZE = 256
 
 CROSS_MARK = "*"
 LONG_LIST = f"the list has more than the limit of {MAX_LIST_ITEMS:,} items"
+LONG_LISTS = f"the names of its lists' items have more than the limit of {MAX_NAMES:,} characters"
 LONG_TEXT = f" is longer than the limit of {words.MAX_TEXT_BYTES:,} bytes"
 LARGE_CROSS = f"the cross has more than the limit of {MAX_CROSS_SIZE} combinations"
 
@@ -47,6 +48,8 @@ def read_text(name: str, value: Any) -> Bag:
 
 def features_of(paths: Paths, flat: Flat, read: Flat) -> InOrder:
     """Return all of an event's features, given its values and what was read from them."""
+    if sum(len(name) * len(flat[name]) for name in read if type(flat[name]) is list) > MAX_NAMES:
+        raise RejectError("too_large", LONG_LISTS)
     for name in paths.columns.calendar:
         read |= _calendar(name, flat.get(name), paths.columns.timezone)
     single: dict[Hashable, Any] = {}

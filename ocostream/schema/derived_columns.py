@@ -17,7 +17,7 @@ from ocostream.features.entries import Entries
 from ocostream.features.raw import starts_of
 from ocostream.schema import calendar, cells, derived, values, words
 from ocostream.schema.batches import FlatBatch
-from ocostream.schema.paths import BAG, stem
+from ocostream.schema.paths import BAG, MAX_NAMES, stem
 
 Part: TypeAlias = pa.Array | Entries
 
@@ -35,6 +35,13 @@ def read_list(batch: FlatBatch, name: str) -> Entries:
     rows = np.arange(batch.size).repeat(sizes)
     places = to_arrow(np.arange(len(rows)) - starts_of(sizes)[rows]).cast(pa.string())
     return Entries(stem(name), rows, places, numbers_of(name, lists.flatten()), ".")
+
+
+def check_lists(batch: FlatBatch, names: Sequence[str]) -> None:
+    """Reject the rows whose lists would give features with too much text in their names."""
+    if lists := [name for name in names if isinstance(batch.columns[name], pa.ListArray)]:
+        lengths = np.sum([len(name) * _sizes(batch.columns[name]) for name in lists], axis=0)
+        batch.reject_as(lengths > MAX_NAMES, None, "too_large", derived.LONG_LISTS)
 
 
 def read_text(batch: FlatBatch, name: str) -> Entries:

@@ -45,6 +45,7 @@ def read_features(schema: Schema, batch: FlatBatch, *, learn: bool) -> BatchFeat
     paths, features = schema.paths, BatchFeatures([], [])
     names = sorted(filter(paths.is_input, batch.columns))
     read = {name: list(_read(schema, batch, name, learn)) for name in names}
+    derived_columns.check_lists(batch, names)
     for name in paths.columns.calendar:
         parts = derived_columns.read_calendar(batch, name, paths.columns.timezone)
         read |= {part: [labels] for part, labels in parts}

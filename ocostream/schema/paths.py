@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -13,12 +14,20 @@ from ocostream.schema import calendar, values
 from ocostream.schema.cleaning import Cleaner
 from ocostream.schema.columns import Columns
 from ocostream.schema.rejects import DELETE_REASON, RejectError
+from ocostream.spelling import folded
 
 MAX_DEPTH = 100
 """Levels of objects and lists in one event."""
 
 MAX_COLUMNS = 10_000
 """Columns in one event, or in one file."""
+
+# A path repeats its object's name for each field, and a feature its list's name for each item.
+MAX_NAME = 1000
+"""Characters in a column's dotted path."""
+
+MAX_NAMES = 1 << 21
+"""Characters in the paths of all of an event's columns, or of all the items in its lists."""
 
 # A list's text and its numbers each get a column of their own, so that no column mixes shapes.
 BAG, VECTOR = "[]", "[#]"
@@ -54,16 +63,38 @@ class Paths:
         self.named = self.needed.union(kinds, columns.ignore, columns.features) - self.parts
         self.metadata = sorted(filter(is_metadata, self.named - {*columns.ignore} | self.needed))
         """The names and patterns that ask for a message's key, headers and the like."""
-        self.is_asked_for = _matcher([*self.metadata, *(f"{name}.*" for name in self.metadata)])
+        asked = _matcher([*self.metadata, *(f"{name}.*" for name in self.metadata)])
+        self.is_asked_for = functools.lru_cache(MAX_COLUMNS)(asked)
         copied = self.echoed - measured - {*columns.calendar, *columns.numeric}
         self.as_written = copied.union(columns.categorical, columns.text)
         """The columns whose values are never read as numbers or times."""
         clocks = filter(None, (columns.time, *self.others[:1], *columns.calendar))
         self.cleaner = Cleaner(columns, copied, clocks)
         self._inputs = {*columns.text, *(name for cross in columns.crosses for name in cross)}
-        self._is_ignored = _matcher(columns.ignore)
-        self._is_chosen = _matcher([*columns.features, *(f"{f}.*" for f in columns.features)])
+        self._spellings = {_folded(name): name for name in (*sorted(self.named), *columns.ignore)}
+        self._fits_ignored_pattern = _matcher(name for name in columns.ignore if "*" in name)
+        self._is_inside_ignored = _matcher(f"{name}.*" for name in columns.ignore)
+        self._fits_chosen_pattern = _matcher(name for name in columns.features if "*" in name)
+        self._is_inside_chosen = _matcher(f"{name}.*" for name in columns.features)
+        self.spelling = functools.lru_cache(MAX_COLUMNS)(self._spelling)
         self.is_feature = functools.lru_cache(MAX_COLUMNS)(self._is_feature)
+
+    def names_for(self, written: Collection[str], beside: Collection[str] = ()) -> list[str]:
+        """Return the name to read each field of an event, or each column of a table, under.
+
+        It is a setting's spelling, unless that fits another of these fields, or of those `beside`.
+
+        >>> Paths(Columns("y", id="ID")).names_for(["id", "Y", "y", "Age"])
+        ['ID', 'Y', 'y', 'Age']
+        """
+        names = list(map(self.spelling, written))
+        if names == list(written):
+            return names
+        exact, uses = set(map(stem, written)), Counter(names)
+        return [
+            old if uses[new] > 1 or stem(new) in exact or stem(new) in beside else new
+            for old, new in zip(written, names, strict=True)
+        ]
 
     def is_input(self, name: str) -> bool:
         """Whether a column is a feature, or is part of a cross."""
@@ -74,8 +105,8 @@ class Paths:
 
     def is_opened(self, name: str) -> bool:
         """Whether anything is read from an object or a list of this name."""
-        return name not in self.columns.ignore or any(
-            f"{needed}.".startswith(f"{name}.") for needed in self.needed
+        return self.spelling(name) not in self.columns.ignore or any(
+            f"{_folded(needed)}.".startswith(f"{_folded(name)}.") for needed in self.needed
         )
 
     def absent(self, found: Collection[str]) -> list[str]:
@@ -112,26 +143,39 @@ class Paths:
             raise RejectError("malformed", f"{self.columns.root!r} is not an object")
         return found
 
-    def flatten(self, event: Mapping[Any, Any]) -> Flat:
-        """Return an event's values by their dotted paths.
+    def flatten(self, event: Mapping[Any, Any], beside: Collection[str] = ()) -> Flat:
+        """Return an event's values by their dotted paths. `beside` are its other fields' paths.
 
         >>> Paths(Columns("y")).flatten({"user": {"age": 3}, "items": [{"sku": "a", "count": 2}]})
         {'user.age': 3, 'items.sku[]': ['a'], 'items.count[#]': [2]}
         """
         flat: Flat = {}
-        self._add_fields(event, "", flat, MAX_DEPTH)
-        return flat
+        self._add_fields(event, "", flat, MAX_DEPTH, beside)
+        check_names(flat)
+        return dict(zip(self.names_for(flat, beside), flat.values(), strict=True))
 
     def checked(self, flat: Flat) -> Flat:
-        """Return a message's values, unless they are too many or none of them is read."""
-        check_width(len(flat))
+        """Return a message's values, unless none of them is read."""
         for name, value in flat.items():
             if value is not None and self.is_read(name):
                 return flat
         raise RejectError("empty", "the event holds no value")
 
     def has_role(self, fields: Collection[Any]) -> bool:
-        return any(role in fields or role.partition(".")[0] in fields for role in self.roles)
+        found = {_folded(str(name)) for name in fields}
+        return any(r in found or r.partition(".")[0] in found for r in map(_folded, self.roles))
+
+    def _spelling(self, name: str) -> str:
+        """Return a path as the settings spell it, if they name it in any letter case or spacing."""
+        path = stem(name)
+        if name in self.named or path in self.named:
+            return name
+        return self._spellings.get(_folded(path), path) + name[len(path) :]
+
+    def _is_ignored(self, name: str) -> bool:
+        if self.spelling(name) in self.columns.ignore or self._fits_ignored_pattern(name):
+            return True
+        return self._is_inside_ignored(name) and name not in self.named and name not in self.parts
 
     def _is_feature(self, name: str) -> bool:
         names, chosen = (name, stem(name)), self.columns.features
@@ -142,22 +186,36 @@ class Paths:
         is_derived = name in self.parts or name in self.columns.text
         return is_derived or not chosen or any(map(self._is_chosen, names))
 
-    def _add_fields(self, fields: Mapping[Any, Any], prefix: str, flat: Flat, levels: int) -> None:
+    def _is_chosen(self, name: str) -> bool:
+        is_named = name in self.columns.features
+        return is_named or self._fits_chosen_pattern(name) or self._is_inside_chosen(name)
+
+    def _add_fields(
+        self,
+        fields: Mapping[Any, Any],
+        prefix: str,
+        flat: Flat,
+        levels: int,
+        beside: Collection[str] = (),
+    ) -> None:
         if levels <= 0:
             raise too_deep()
+        check_width(max(len(flat), len(fields)))  # before the paths are made
         for key, value in fields.items():
             name, kind = f"{prefix}{key}", type(value)
             if kind in _PLAIN or (kind is int and value.bit_length() < 64):
                 flat[name] = value
             elif kind is not dict and not values.is_nested(value):
                 flat[name] = values.plain(value)
-            elif name in self.roles:
+            elif (own := self.spelling(check_name(name))) in self.roles and (
+                own == name or not (own.removeprefix(prefix) in fields or own in beside)
+            ):
                 flat[name] = msgspec.json.encode(value, enc_hook=str, order="sorted").decode()
-            elif name in self.columns.ignore:
+            elif own in self.columns.ignore:
                 flat[name], inside = None, Flat()
                 if self.is_opened(name):
                     self._add_nested(name, value, inside, levels - 1)
-                    flat.update({n: v for n, v in inside.items() if stem(n) in self.needed})
+                    flat |= {n: inside[n] for n in inside if stem(self.spelling(n)) in self.needed}
             else:
                 self._add_nested(name, value, flat, levels - 1)
 
@@ -176,13 +234,14 @@ class Paths:
                 for path, found in inside.items():
                     more = found if type(found) is list else [found]
                     gathered.setdefault(stem(path), []).extend(more)
+                check_width(len(gathered))
         for path, found in gathered.items():
             self._add_list(path, found, flat)
 
     def _add_list(self, name: str, items: list[Any], flat: Flat) -> None:
-        if name in self.columns.text:
+        if (own := self.spelling(check_name(name))) in self.columns.text:
             flat[name] = " ".join(filter(None, map(values.as_text, items)))
-        elif name in self.columns.categorical:
+        elif own in self.columns.categorical:
             flat[name + BAG] = list(filter(None, map(values.as_text, items)))
         else:
             words = [item for item in items if type(item) is str]
@@ -205,6 +264,24 @@ def check_width(count: int) -> None:
         raise RejectError("too_large", f"it has more than the limit of {MAX_COLUMNS:,} columns")
 
 
+def check_name(name: str) -> str:
+    if len(name) > MAX_NAME and len(stem(name)) > MAX_NAME:
+        detail = f"is longer than the limit of {MAX_NAME:,} characters"
+        raise RejectError("too_large", f"the name {values.shown(name)} {detail}")
+    return name
+
+
+def check_names(names: Collection[str]) -> None:
+    """Refuse the columns of an event or a file if they are too many, or their names too long."""
+    check_width(len(names))
+    if (total := sum(map(len, names))) > MAX_NAME:
+        for name in names:
+            check_name(name)
+    if total > MAX_NAMES:
+        detail = f"the names of its columns have more than the limit of {MAX_NAMES:,} characters"
+        raise RejectError("too_large", detail)
+
+
 def too_deep() -> RejectError:
     return RejectError("too_deep", f"the event nests deeper than the limit of {MAX_DEPTH} levels")
 
@@ -217,6 +294,11 @@ def _is_plain(value: Any) -> bool:
     return type(value) in _PLAIN or (type(value) is int and value.bit_length() < 64)
 
 
-def _matcher(patterns: Iterable[str]) -> Any:
-    choices = (".*".join(map(re.escape, pattern.split("*"))) for pattern in patterns)
-    return re.compile("|".join(choices) or "(?!)", re.DOTALL).fullmatch
+def _folded(path: str) -> str:
+    return ".".join(map(folded, path.split(".")))
+
+
+def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    choices = (".*".join(map(re.escape, _folded(pattern).split("*"))) for pattern in patterns)
+    fits = re.compile("|".join(choices) or "(?!)", re.DOTALL).fullmatch
+    return lambda name: bool(fits(_folded(name)))

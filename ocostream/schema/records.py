@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -29,9 +29,9 @@ TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string(
 LIST_TYPES = {BAG: pa.list_(pa.string()), VECTOR: pa.list_(pa.float64())}
 
 
-def record_type(types: dict[str, Any], always: str | None = None) -> Any:
-    """Return a struct with these names in JSON. Any field but `always` is left out when None."""
-    blanks = [msgspec.UNSET if name == always else None for name in types]
+def record_type(types: dict[str, Any], always: Collection[str] = ()) -> Any:
+    """Return a struct with these names in JSON. A field not in `always` is left out when None."""
+    blanks = [msgspec.UNSET if name in always else None for name in types]
     return msgspec.defstruct(
         "Record",
         [(f"f{j}", kind, blanks[j]) for j, kind in enumerate(types.values())],

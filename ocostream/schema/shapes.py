@@ -26,24 +26,28 @@ class Shape:
         self, objects: Sequence[Mapping[Any, Any]], paths: Paths, prefix: str = ""
     ) -> None:
         self._paths = paths
-        self._fields: dict[str, Any] = {}  # an Arrow type, a shape, or None for the general way
+        # Each path's name, and its Arrow type, its shape, or None for the general way.
+        self._fields: dict[str, tuple[str, Any]] = {}
         types: dict[str, Any] = {}
         for key in dict.fromkeys(chain.from_iterable(objects)):
             found = [value for fields in objects if (value := fields.get(key)) is not None]
-            name = f"{prefix}{key}"
-            types[key], self._fields[name] = self._field(name, found)
+            name = paths.spelling(path := f"{prefix}{key}")
+            types[key], kind = self._field(path, name, found)
+            self._fields[path] = name, kind
+        if len({name for name, _ in self._fields.values()}) < len(types):
+            raise ValueError("which field a setting names depends on the event")
         self.record = record_type(types)
 
     def columns(self, records: Iterable[Any], count: int) -> dict[str, pa.Array]:
         cells = list(chain.from_iterable(map(msgspec.structs.astuple, records)))
         parts: list[tuple[str, pa.Array]] = []
-        for j, (name, kind) in enumerate(self._fields.items()):
+        for j, (path, (name, kind)) in enumerate(self._fields.items()):
             found = cells[j :: len(self._fields)]
             if isinstance(kind, Shape):
                 blank = kind.record()
                 parts += kind.columns([record or blank for record in found], count).items()
             elif kind is None:
-                flat = [self._paths.flatten({name: value}) for value in found]
+                flat = [self._paths.flatten({path: value}) for value in found]
                 parts += columns_of(flat, self._paths).items()
             elif kind is _NULL:
                 parts.append((name, pa.nulls(count)))
@@ -53,12 +57,12 @@ class Shape:
             raise ValueError("a path is spelt in two ways")
         return columns
 
-    def _field(self, name: str, found: list[Any]) -> tuple[Any, Any]:
+    def _field(self, path: str, name: str, found: list[Any]) -> tuple[Any, Any]:
         paths, kinds = self._paths, set(map(type, found))
         if not paths.is_opened(name):
             return Any, _NULL
         if kinds == {dict} and name not in paths.roles and name not in paths.columns.ignore:
-            shape = Shape(found, paths, f"{name}.")
+            shape = Shape(found, paths, f"{path}.")
             return shape.record | None, shape
         if kinds <= TYPES.keys() and not paths.is_read(name):
             return _ANY_SCALAR, _NULL

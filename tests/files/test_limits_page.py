@@ -7,6 +7,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "limits.md"
 CONSTANTS = {
     "A line of a file": "ocostream_connectors.files.inputs:MAX_LINE",
     "Columns in a file": "ocostream.schema.paths:MAX_COLUMNS",
+    "A column's name": "ocostream.schema.paths:MAX_NAME",
+    "The names of all": "ocostream.schema.paths:MAX_NAMES",
     "Nesting in": "ocostream.schema.paths:MAX_DEPTH",
     "Items in a list": "ocostream.schema.derived:MAX_LIST_ITEMS",
     "A value under `text`": "ocostream.schema.words:MAX_TEXT_BYTES",

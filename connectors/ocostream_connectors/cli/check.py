@@ -83,13 +83,12 @@ def _check_names(job: Job, sample: Sequence[Batch]) -> None:
     if job.columns.target not in seen:
         refuse_envelope(job.paths, seen)
     for name in job.paths.absent(seen):
-        if name in job.columns.ignore:
+        hint = did_you_mean(name, seen - named)
+        if name in job.columns.ignore and not hint:
             continue
-        message = f"none of the first messages has a column {name!r}"
-        if hint := did_you_mean(name, seen - named):
-            message += hint
-            if name == job.columns.target and job.labels is None:
-                raise InputError(message)
+        message = f"none of the first messages has a column {name!r}{hint}"
+        if hint and name == job.columns.target and job.labels is None:
+            raise InputError(message)
         if name == job.columns.id:
             raise InputError(f"{message}; no prediction could be matched to its event")
         terminal.note(message)

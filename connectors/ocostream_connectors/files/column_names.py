@@ -12,9 +12,11 @@ import pyarrow as pa
 from ocostream.core.arrays import Ints
 from ocostream.errors import InputError
 from ocostream.schema.envelopes import refuse_envelope
-from ocostream.schema.paths import Paths, check_width, is_metadata, stem
+from ocostream.schema.paths import Paths, check_names, is_metadata, stem
 from ocostream.schema.rejects import Reject
-from ocostream.spelling import did_you_mean, folded, listing
+from ocostream.spelling import did_you_mean, listing
+
+_TWIN = "would be read as {!r} in an event without that; list it under `numeric` or `categorical`"
 
 
 class FileRows(NamedTuple):
@@ -30,7 +32,6 @@ class ColumnNames:
 
     def __init__(self, paths: Paths) -> None:
         self.paths, self.target = paths, paths.columns.target
-        self._spellings = {folded(name): name for name in sorted(paths.named)}
         self.seen: dict[str, None] = {}
         self.notes: dict[str, str] = {}
 
@@ -41,14 +42,16 @@ class ColumnNames:
 
     def admit(self, header: Sequence[str]) -> list[str | None]:
         """Return the name to read each column under, or None for one that is not read."""
-        check_width(len(header))
-        written = {name.strip() for name in header}
-        names = [self._spelling(name, written) for name in header]
+        written = [name if name in self.paths.named else name.strip() for name in header]
+        names = self.paths.names_for(written)
+        self.seen.update(dict.fromkeys(filter(None, names)))
+        check_names(self.seen)
         for name, uses in Counter(filter(self.paths.is_read, names)).most_common(1):
             if uses > 1:
                 raise InputError(f"two columns are named {name!r}; rename one")
-        self.seen.update(dict.fromkeys(filter(None, names)))
-        check_width(len(self.seen))
+        for name in filter(self.paths.is_read, names):
+            if (twin := self.paths.spelling(name)) != name:
+                self.note(name, _TWIN.format(twin))
         if "" in names:
             self.notes[""] = "a column with no name is left out"
         return [name if self.paths.is_read(name) else None for name in names]
@@ -68,9 +71,3 @@ class ColumnNames:
                 among = f" among {listing(list(map(reprlib.repr, found)))}"
                 raise InputError(f"there is no column {name!r}{hint or among}")
             self.note(name, f"is not in the first rows{hint}")
-
-    def _spelling(self, name: str, written: set[str]) -> str:
-        if name in self.paths.named:
-            return name
-        spelling = self._spellings.get(folded(name))
-        return spelling if spelling and spelling not in written else name.strip()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ocostream.schema.batches import flatten, is_flat
 from ocostream.schema.decoder import check_size
-from ocostream.schema.paths import check_width, deleted
+from ocostream.schema.paths import check_names, deleted
 from ocostream.schema.records import batch_of
 from ocostream.schema.rejects import RejectError
 from ocostream.stream import Job
@@ -80,12 +80,14 @@ class ArrowFormat:
             raise RejectError("malformed", f"not an Arrow IPC stream: {error}") from None
 
     def _is_flat(self, schema: pa.Schema) -> bool:
-        check_width(len(schema))
+        """Whether `flatten` would leave such columns as they are."""
+        check_names(schema.names)
         if len(set(schema.names)) < len(schema):
             raise RejectError("duplicate_column", "two columns have the same name")
         if not schema.names:
             raise RejectError("empty", "the message holds no value")
-        self._flat_schema = schema if all(map(is_flat, schema.types)) else None
+        is_spelt_so = self._paths.names_for(schema.names) == schema.names
+        self._flat_schema = schema if is_spelt_so and all(map(is_flat, schema.types)) else None
         return self._flat_schema is not None
 
 

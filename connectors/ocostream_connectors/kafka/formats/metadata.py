@@ -11,7 +11,7 @@ import pyarrow as pa
 from ocostream.features.buffers import to_arrow
 from ocostream.schema import values
 from ocostream.schema.decoder import parse_json
-from ocostream.schema.paths import HEADERS, KEY, PARTITION, TIMESTAMP, Flat, Paths, stem
+from ocostream.schema.paths import HEADERS, KEY, MAX_NAME, PARTITION, TIMESTAMP, Flat, Paths, stem
 from ocostream.schema.records import array_of, batch_of, columns_of, plain_values
 from ocostream.schema.rejects import RejectError
 from ocostream_connectors.kafka.client import Messages
@@ -59,7 +59,8 @@ class Metadata:
         fields: dict[str, Any] = {}
         if self._has_headers and messages.headers:
             for name, value in messages.headers[place] or ():
-                fields[f"{HEADERS}.{name}"] = value and _as_text(value)
+                if len(path := f"{HEADERS}.{name}") <= MAX_NAME:  # or it would cost the key too
+                    fields[path] = value and _as_text(value)
         if (key := messages.keys[place]) and (self._has_key or self._has_key_fields):
             whole = self._key(key)
             if self._has_key:
@@ -68,7 +69,7 @@ class Metadata:
                 fields |= {f"{KEY}.{name}": value for name, value in _fields_of(whole).items()}
         try:
             flat = self._paths.flatten(fields)
-        except RejectError:  # nested too deeply, so the row lacks what the key was to give
+        except RejectError:  # past a limit, so the row lacks what the key was to give
             return {}
         return {name: value for name, value in flat.items() if self._paths.is_asked_for(stem(name))}
 
