@@ -145,7 +145,7 @@ def cleaned(cleaner: Cleaner, name: str, column: pa.Array) -> pa.Array:
     if pa.types.is_temporal(column.type) or isinstance(column, pa.ListArray | pa.NullArray):
         return column
     if cells.is_text(column):
-        column = without_missing_words(cleaner, column)
+        column = without_missing_words(cleaner, name, column)
         could_be_times = pc.match_substring(column, cleaner.separator).true_count
         if not (could_be_times and cleaner.reads_times(name, is_text=True)):
             return column
@@ -155,15 +155,15 @@ def cleaned(cleaner: Cleaner, name: str, column: pa.Array) -> pa.Array:
         )
     is_number = not isinstance(column, pa.BooleanArray | pa.UnionArray)
     if is_number and not cleaner.reads_times(name, is_text=False):
-        return only(column, ~np.isin(numbers_of(name, column), cleaner.missing_numbers))
+        return only(column, ~np.isin(numbers_of(name, column), cleaner.missing(name).numbers))
     return array_of(name, [cleaner.clean(name, values.plain(c)) for c in column.to_pylist()])
 
 
-def without_missing_words(cleaner: Cleaner, text: pa.Array) -> pa.Array:
-    if not cleaner.missing_words:
+def without_missing_words(cleaner: Cleaner, name: str, text: pa.Array) -> pa.Array:
+    if not (words := cleaner.missing(name).words):
         return text
     folded = pc.utf8_lower(pc.utf8_trim_whitespace(cells.as_text(text)))
-    return only(text, ~to_numpy(pc.is_in(folded, to_text(cleaner.missing_words)), bool, False))
+    return only(text, ~to_numpy(pc.is_in(folded, to_text(words)), bool, False))
 
 
 def is_flat(kind: pa.DataType) -> bool:

@@ -7,25 +7,31 @@ import datetime as dt
 import functools
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ocostream.schema import values
+from ocostream.schema.classes import Classes, is_class
 from ocostream.schema.columns import Columns
 
 _LONGEST_TIME = 80  # characters
 _has_digit = re.compile(r"\d").search
 
 
+class Missing(NamedTuple):
+    words: frozenset[str]
+    numbers: list[float]
+
+
 class Cleaner:
     """Rewrites such values as null and as ISO 8601, before anything else reads them."""
 
-    def __init__(self, columns: Columns, copied: Collection[str], clocks: Iterable[str]) -> None:
+    def __init__(
+        self, columns: Columns, copied: Collection[str], clocks: Iterable[str], classes: Classes
+    ) -> None:
         self.is_needed = bool(columns.missing or columns.date_format)
-        self.missing_words = frozenset(map(_folded, columns.missing))
-        self.missing_numbers: list[float] = []
-        for value in columns.missing:
-            with contextlib.suppress(ValueError):
-                self.missing_numbers.append(float(value))
+        no_labels = [value for value in columns.missing if not is_class(value, columns, classes)]
+        self._target = columns.target
+        self._missing, self._missing_label = _missing(columns.missing), _missing(no_labels)
         self._format, self._copied, self._clocks = columns.date_format, copied, frozenset(clocks)
         self._no_times = {*columns.categorical, *columns.text, columns.target}
         self.separator = re.sub(r"%.|[\sA-Za-z]", "", self._format or "")[:1]
@@ -33,6 +39,9 @@ class Cleaner:
 
     def reads(self, name: str) -> bool:
         return self.is_needed and name not in self._copied
+
+    def missing(self, name: str) -> Missing:
+        return self._missing_label if name == self._target else self._missing
 
     def reads_times(self, name: str, *, is_text: bool) -> bool:
         """Digits alone, such as 20240131, are a time only in a column that must hold times."""
@@ -42,10 +51,11 @@ class Cleaner:
     def clean(self, name: str, value: Any) -> Any:
         if value is None or type(value) is list or not self.reads(name):
             return value
+        words, numbers = self.missing(name)
         if type(value) in (int, float):
-            if value in self.missing_numbers:
+            if value in numbers:
                 return None
-        elif self.missing_words and _folded(value) in self.missing_words:
+        elif words and _folded(value) in words:
             return None
         if self.reads_times(name, is_text=type(value) is str):
             text = values.as_text(value) or ""
@@ -56,6 +66,14 @@ class Cleaner:
     @functools.cached_property
     def _is_digits(self) -> bool:
         return dt.datetime(2024, 3, 31).strftime(self._format or "").isdigit()
+
+
+def _missing(listed: Collection[Any]) -> Missing:
+    numbers = []
+    for value in listed:
+        with contextlib.suppress(ValueError):
+            numbers.append(float(value))
+    return Missing(frozenset(map(_folded, listed)), numbers)
 
 
 def _folded(value: Any) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from ocostream.schema import calendar, values
+from ocostream.schema.classes import Classes
 from ocostream.schema.cleaning import Cleaner
 from ocostream.schema.columns import Columns
 from ocostream.schema.rejects import DELETE_REASON, RejectError
@@ -45,9 +46,14 @@ Flat = dict[str, Any]
 
 
 class Paths:
-    """`others` are the columns that have a role outside [columns]: the label's time, baselines."""
+    """`others` are the columns that have a role outside [columns]: the label's time, baselines.
 
-    def __init__(self, columns: Columns, others: Iterable[str | None] = ()) -> None:
+    `classes` says how many the target has, since `missing` spares them.
+    """
+
+    def __init__(
+        self, columns: Columns, others: Iterable[str | None] = (), classes: Classes = "two"
+    ) -> None:
         self.columns, self.others = columns, list(others)
         self.root = columns.root.split(".") if columns.root else []
         returned = {"id": columns.id, "key": columns.key, **{name: name for name in columns.keep}}
@@ -69,7 +75,7 @@ class Paths:
         self.as_written = copied.union(columns.categorical, columns.text)
         """The columns whose values are never read as numbers or times."""
         clocks = filter(None, (columns.time, *self.others[:1], *columns.calendar))
-        self.cleaner = Cleaner(columns, copied, clocks)
+        self.cleaner = Cleaner(columns, copied, clocks, classes)
         self._inputs = {*columns.text, *(name for cross in columns.crosses for name in cross)}
         self._spellings = {_folded(name): name for name in (*sorted(self.named), *columns.ignore)}
         self._fits_ignored_pattern = _matcher(name for name in columns.ignore if "*" in name)

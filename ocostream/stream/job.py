@@ -240,4 +240,7 @@ class Job(_Section, frozen=True, kw_only=True):
         """The names of the job's columns, and which of them are features."""
         from ocostream.schema.paths import paths_of  # reading a config needs no numba
 
-        return paths_of(self.columns, (self.labels and self.labels.time, *self.baselines))
+        classes = (
+            "many" if self.model.kind == "multiclass" else "two" if self.has_classes else "none"
+        )
+        return paths_of(self.columns, (self.labels and self.labels.time, *self.baselines), classes)

@@ -96,7 +96,7 @@ class NumberColumns:
         cleaner = self._names.paths.cleaner
         for name, text in rows.columns.items():
             if cells.is_text(text) and cleaner.reads(name):  # or `missing` words would get a vote
-                text = columns[name] = without_missing_words(cleaner, text)
+                text = columns[name] = without_missing_words(cleaner, name, text)
             if cells.is_text(text) and self._look_at(name, text, rows.lines):
                 numbers = self._numerals.read(text)
                 if numbers.null_count > text.null_count:

@@ -40,7 +40,9 @@ class Reader(FirstRows):
         baselines: Sequence[str] = (),
     ) -> None:
         self.settings, self.unit = settings, "line"
-        self._names = ColumnNames(Paths(columns, [label_time, *baselines]))
+        others = [label_time, *baselines]
+        # The kind of model may be guessed later, so leave the task all that could be a class.
+        self._names = ColumnNames(Paths(columns, others, "many"))
         self._progress: Callable[[], float | None]
         self.fraction: float | None = None
         """How much of the file has been read, from 0 to 1. None for a pipe."""
@@ -48,7 +50,7 @@ class Reader(FirstRows):
             self._rest = map(self._batch, self._blocks(cleanup))
             self._head = [self._first_batch()]
             self._cleanup = cleanup.pop_all()
-        super().__init__(self._head[0].rows, self._names.paths)
+        super().__init__(self._head[0].rows, Paths(columns, others))
 
     @classmethod
     def for_job(cls, settings: FileSettings, job: Job) -> Self:

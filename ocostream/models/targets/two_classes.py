@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,13 +14,9 @@ from ocostream.errors import InputError
 from ocostream.models.steps import PREDICTION
 from ocostream.models.targets.arguments import checked_column, finite
 from ocostream.models.targets.base import Target
+from ocostream.schema.classes import OPPOSITES, TRUE, class_name
 
 _CLASSES = {1: 1.0, 0: 0.0, -1: 0.0}
-_TRUE, _FALSE = "true", "false"
-_SYNONYMS = {
-    **dict.fromkeys(["yes", "y", "t", "1"], _TRUE),
-    **dict.fromkeys(["no", "n", "f", "0", "-1"], _FALSE),
-}
 
 
 class TwoClasses(Target):
@@ -32,10 +27,10 @@ class TwoClasses(Target):
     def __init__(self, objective: Objective, positive: object = None, negative: object = None):
         super().__init__(objective)
         self._named = positive
-        self.positive = _TRUE if positive is None else class_name(positive)
+        self.positive = TRUE if positive is None else class_name(positive)
         self.negative = None if negative is None else class_name(negative)
         if negative is None and not str(positive).strip().lstrip("+-").isdigit():
-            self.negative = {_TRUE: _FALSE, _FALSE: _TRUE}.get(self.positive)
+            self.negative = OPPOSITES.get(self.positive)
         if self.negative == self.positive:
             raise InputError("`positive` and `negative` name the same class")
 
@@ -82,15 +77,3 @@ class Probability(TwoClasses):
 
     def labels(self, values: Any, count: int) -> Floats:
         return checked_column(values, count, "y", self.label, lambda y: (y >= 0.0) & (y <= 1.0))
-
-
-def class_name(value: object) -> str:
-    """Return one spelling for all the ways to write a class.
-
-    >>> {class_name(value) for value in (True, " Yes ", "TRUE", 1, "1.0", "+1")}
-    {'true'}
-    """
-    word = str(value).strip().casefold().replace("−", "-")
-    with contextlib.suppress(ValueError):
-        word = repr(float(word) + 0.0).removesuffix(".0")
-    return _SYNONYMS.get(word, word)
