@@ -33,7 +33,7 @@ class Bookmark(msgspec.Struct):
     line: int = 0
     receipts: dict[str, Receipt] = {}
 
-    def open_at(self, settings: FileSettings, job: Job) -> None:
+    def open_at(self, settings: FileSettings, job: Job, unfinished: Path | None) -> None:
         """Refuse an input that is not the one read so far, and remember this one."""
         if settings.path == STANDARD_INPUT or Path(settings.path).is_fifo():
             raise InputError("a pipe cannot be read again after a restart; leave out `state`")
@@ -47,7 +47,7 @@ class Bookmark(msgspec.Struct):
                     f"`{name}` was {value!r} in the last run; change it back, {_START_AGAIN}"
                 )
         with blaming(settings.path):
-            paths = files_at(settings.path)
+            paths = [path for path in files_at(settings.path) if path != unfinished]
             files = list(map(_digest, paths))
             if self.files and files != self.files:
                 *whole, last = self.files

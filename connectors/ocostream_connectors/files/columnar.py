@@ -34,9 +34,15 @@ class Columnar:
         self._names = names
         self._rows = 0
         self.fraction: float | None = None
+        self.unfinished_file: Path | None = None
 
-    def folder(self, path: str) -> Iterator[FileRows]:
+    def folder(self, path: str, may_grow: bool) -> Iterator[FileRows]:
         files = files_at(path)
+        if may_grow:
+            try:
+                _row_count(files[-1])
+            except InputError:  # Parquet's index is written last
+                self.unfinished_file = files.pop()
         if others := [file.name for file in left_out_of(path)]:
             self._names.notes[path] = f"files that are no Parquet are left out: {listing(others)}"
         total = sum(map(_row_count, files))

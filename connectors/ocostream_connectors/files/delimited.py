@@ -69,7 +69,9 @@ class Delimited:
                 columns = self._parse("".join(records).encode()) if records else {}
                 block = FileRows(columns, np.array(lines, np.int64), rejects)
             block = _without_blank_rows(block)
-            if self._text.at_end:
+            if self._text.at_end and unfinished:
+                self._text.unfinished_line = self._text.next_line - unfinished.count("\n")
+            elif self._text.at_end:
                 block = self._without_totals(block, text)
             yield self._numbers.convert(block)
 
@@ -141,7 +143,7 @@ class Delimited:
             elif record and record[1]:
                 sifted.records.append(f"{records.standard(record[1])}\n")
                 sifted.lines.append(line)
-            elif not self._text.at_end and records.match_open(text, start):
+            elif records.match_open(text, start) and self._may_close(text[start:]):
                 if len(text) - start <= MAX_LINE:
                     return sifted._replace(unfinished=text[start:])
                 raise InputError(
@@ -154,6 +156,12 @@ class Delimited:
             line += text.count("\n", start, end)
             start = end
         return sifted
+
+    def _may_close(self, record: str) -> bool:
+        """Whether text that is still to be read, or to be written, may close a record's quote."""
+        return not self._text.at_end or (
+            self._text.may_grow and not self._records.hides_rows(record)
+        )
 
 
 def _trimmed(column: pa.Array) -> pa.Array:

@@ -33,6 +33,8 @@ def read_header(text: Text, settings: FileSettings, target: str) -> Header:
     """Read up to the first row. If the target is not there, say which setting would find it."""
     line = _next_filled(text)
     if not line:
+        if text.unfinished_line:
+            raise InputError("its header has no line end, so it may be half written")
         raise InputError("it has no header" + (" below `skip`" if settings.skip else ""))
     for _ in range(_LINES_SEARCHED):  # a quoted name may hold line breaks
         if line.count('"') % 2 and any(f'{mark}"' in f",{line}" for mark in _DELIMITERS):

@@ -108,9 +108,14 @@ class Input:
 
 
 class Text:
-    """Whole lines of an input, all ending in a newline. Undecodable bytes become surrogates."""
+    """Whole lines of an input, all ending in a newline. Undecodable bytes become surrogates.
 
-    def __init__(self, stream: io.BufferedReader, settings: FileSettings) -> None:
+    If the input `may_grow`, a last line with no line end is left unread.
+    """
+
+    def __init__(self, stream: io.BufferedReader, settings: FileSettings, may_grow: bool) -> None:
+        self.may_grow = may_grow
+        self.unfinished_line: int | None = None
         self._file = io.TextIOWrapper(stream, settings.encoding, "surrogateescape")
         self.next_line = 1
         self.at_end = False
@@ -120,6 +125,8 @@ class Text:
 
     def read(self, size: int) -> str:
         """Return whole lines, at least one and about `size` characters, or "" at the end."""
+        if self.at_end:
+            return ""
         try:
             text = self._ahead + self._file.read(size)
             begun = len(text) - text.rfind("\n") - 1
@@ -131,14 +138,17 @@ class Text:
             line = self.next_line + text.count("\n")
             raise InputError(f"line {line} is longer than the limit of {MAX_LINE:,} characters")
         text += rest
-        self.at_end = not self._ahead
+        self.at_end = not (self._ahead and text.endswith("\n"))  # it may have grown in between
         if self.next_line == 1:
             text = text.removeprefix("\ufeff")
             if "\0" in text.partition("\n")[0]:
                 raise InputError(f"it is not {self._file.encoding} text; {ENCODING_ADVICE}")
-        if text and not text.endswith("\n"):
-            text += "\n"
+        last = text[text.rfind("\n") + 1 :]
+        if last:
+            text = text.removesuffix(last) if self.may_grow else f"{text}\n"
         self.next_line += _count_lines(text)
+        if self.may_grow and last.strip(" \t\x1a"):
+            self.unfinished_line = self.next_line
         return text
 
 

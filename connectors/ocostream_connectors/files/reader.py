@@ -30,6 +30,7 @@ class Reader(FirstRows):
     """Reads a file once, in constant memory. Faults in its first rows are raised on opening.
 
     A batch's `lines` are line numbers for text, and row numbers for Parquet and Arrow.
+    If the input `may_grow`, a last row or file that is not whole is left unread.
     """
 
     def __init__(
@@ -38,23 +39,28 @@ class Reader(FirstRows):
         columns: Columns,
         label_time: str | None = None,
         baselines: Sequence[str] = (),
+        *,
+        may_grow: bool = False,
     ) -> None:
         self.settings, self.unit = settings, "line"
         others = [label_time, *baselines]
         # The kind of model may be guessed later, so leave the task all that could be a class.
         self._names = ColumnNames(Paths(columns, others, "many"))
+        self._columnar = Columnar(self._names)
+        self._text: Text | None = None
         self._progress: Callable[[], float | None]
         self.fraction: float | None = None
         """How much of the file has been read, from 0 to 1. None for a pipe."""
         with ExitStack() as cleanup, blaming(settings.path):
-            self._rest = map(self._batch, self._blocks(cleanup))
+            self._rest = map(self._batch, self._blocks(cleanup, may_grow))
             self._head = [self._first_batch()]
             self._cleanup = cleanup.pop_all()
         super().__init__(self._head[0].rows, Paths(columns, others))
 
     @classmethod
-    def for_job(cls, settings: FileSettings, job: Job) -> Self:
-        return cls(settings, job.columns, job.labels.time if job.labels else None, job.baselines)
+    def for_job(cls, settings: FileSettings, job: Job, *, may_grow: bool = False) -> Self:
+        label_time = job.labels.time if job.labels else None
+        return cls(settings, job.columns, label_time, job.baselines, may_grow=may_grow)
 
     def __enter__(self) -> Self:
         return self
@@ -84,12 +90,24 @@ class Reader(FirstRows):
     def notes_by_column(self) -> dict[str, str]:
         return dict(self._names.notes)
 
-    def _blocks(self, cleanup: ExitStack) -> Iterable[FileRows]:
-        settings, columnar = self.settings, Columnar(self._names)
+    @property
+    def unfinished_file(self) -> Path | None:
+        return self._columnar.unfinished_file
+
+    @property
+    def unfinished(self) -> str | None:
+        """What was left unread at the end, in words."""
+        if self._text and (line := self._text.unfinished_line):
+            return f"the row on line {line} may be half written, as it has no line end or closing quote"
+        file = self.unfinished_file
+        return file and f"{file} may be half written, as it is no whole Parquet file"
+
+    def _blocks(self, cleanup: ExitStack, may_grow: bool) -> Iterable[FileRows]:
+        settings, columnar = self.settings, self._columnar
         self._progress = lambda: columnar.fraction
         if Path(settings.path).is_dir():
             self.unit = "row"
-            return columnar.folder(settings.path)
+            return columnar.folder(settings.path, may_grow)
         source = Input(settings, cleanup)
         kind = source.format()
         self.unit = "line" if kind in ("csv", "jsonl") else "row"
@@ -98,7 +116,7 @@ class Reader(FirstRows):
         self._progress = lambda: source.fraction
         if kind == "arrow":
             return columnar.arrow(source, cleanup)
-        text = Text(source.bytes, settings)
+        text = self._text = Text(source.bytes, settings, may_grow)
         if kind == "csv":
             return Delimited(text, settings, self._names)
         return read_json_lines(text, self._names)
@@ -121,4 +139,4 @@ class Reader(FirstRows):
                 if reject.reason != DELETE_REASON:
                     raise InputError(f"no row can be read: {describe(reject, self.unit)}")
             deletes += batch.unreadable
-        raise InputError("it has no rows")
+        raise InputError("it has no rows" + (f"; {self.unfinished}" if self.unfinished else ""))

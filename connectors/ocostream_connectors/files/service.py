@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -53,13 +54,15 @@ def serve(
     check_apart([settings.path], [*outputs.values(), settings.state])
     replays = bool(job.labels and job.labels.time)
     with ExitStack() as cleanup:
-        reader = cleanup.enter_context(Reader.for_job(settings, job))
+        reader = cleanup.enter_context(Reader.for_job(settings, job, may_grow=True))
         if settings.state:
             cleanup.enter_context(_locked(Path(settings.state)))
         stored = read_task(job, settings)
         bookmark = _bookmark_of(stored) if stored else Bookmark()
         if settings.state:
-            bookmark.open_at(settings, job)
+            bookmark.open_at(settings, job, reader.unfinished_file)
+            if replays and not stored:
+                _refuse_unfinished(job, settings)
         task = stored or Task(job, warm_start)
         outboxes = {
             name: cleanup.enter_context(
@@ -109,6 +112,16 @@ def _stored(settings: FileSettings) -> Iterator[tuple[Task, Path]]:
         yield Task.load(path), path
 
 
+def _refuse_unfinished(job: Job, settings: FileSettings) -> None:
+    """Late labels are replayed to the end of the input, so no later run could add a row."""
+    with Reader.for_job(settings, job, may_grow=True) as reader:
+        deque(reader, maxlen=0)
+    if reader.unfinished:
+        raise InputError(
+            f"{reader.unfinished}; with `time` under [labels], the input must be whole"
+        )
+
+
 def _bookmark_of(task: Task) -> Bookmark:
     if task.extra is None:
         raise CheckpointError(
@@ -129,6 +142,8 @@ def _source(
             yield batch
     for note in reader.notes:
         _log.warning(note)
+    if reader.unfinished:
+        _log.warning("%s; it is left for the next run", reader.unfinished)
     _log.info("reached the end of the input")
     while not until_idle and not stop.wait(_IDLE_SECONDS):
         yield None
