@@ -34,8 +34,10 @@ def refuse_envelope(paths: Paths, columns: Collection[str]) -> None:
     for inner, beside, whose in _ENVELOPES:
         if has(inner) and has(beside) and not paths.columns.target.startswith(f"{inner}."):
             root = ".".join([*paths.root, inner])
+            # Maxwell puts a deleted row where an event would be.
+            risk = ", and keep its deletes out, which would be learnt" * (whose == "Maxwell's")
             raise EnvelopeError(
                 f"the events are in {whose} envelope; "
-                f'set `root = "{root}"` under [columns] (--root {root})',
+                f'set `root = "{root}"` under [columns] (--root {root}){risk}',
                 root,
             )

@@ -49,7 +49,8 @@ def _on_experts(forecasts: dict[str, pa.Array], target: pa.Array) -> Iterator[st
         if error > max(constant, 4.0 * min(errors.values())):
             yield (
                 f"column {name!r} is blended as an expert, but is too far from the target to be "
-                "a forecast of it; leave it out with `ignore`, or make it the `key`"
+                "a forecast of it; leave it out with `ignore`, or make it the `key` "
+                "if it says which series a row belongs to"
             )
 
 

@@ -16,7 +16,8 @@ from ocostream_connectors.files.first_rows import FirstRows
 def missing_kind(job: Job) -> str:
     """Say what to add to a config whose kind of model was guessed."""
     what = "has many classes" if job.model.kind == "multiclass" else "is a quantity"
-    return f'the target {what}: for `serve`, set kind = "{job.model.kind}" under [model]'
+    codes = ', or "multiclass" if its numbers name classes' * (job.model.kind == "regression")
+    return f'the target {what}: for `serve`, set kind = "{job.model.kind}" under [model]{codes}'
 
 
 def open_file(config: Config) -> files.Reader:

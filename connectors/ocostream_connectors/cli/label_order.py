@@ -48,5 +48,5 @@ class LabelOrder(Listener):
             yield (
                 f"the file is sorted by its target {task.job.columns.target!r}, so the scores "
                 "flatter a model that has learnt little but the last rows' label; put the rows in "
-                "the order they happened, or shuffle them"
+                "the order they happened, and shuffle them only if they have no order in time"
             )

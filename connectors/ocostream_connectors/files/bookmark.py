@@ -14,10 +14,8 @@ from ocostream.errors import InputError
 from ocostream.stream import Batch, Job
 from ocostream_connectors.files.folders import files_at
 from ocostream_connectors.files.inputs import blaming
-from ocostream_connectors.files.outbox import Receipt
+from ocostream_connectors.files.outbox import START_AGAIN, Receipt
 from ocostream_connectors.files.settings import STANDARD_INPUT, FileSettings
-
-_START_AGAIN = "or start again with an empty state folder"
 
 
 class Digest(msgspec.Struct, frozen=True):
@@ -36,7 +34,10 @@ class Bookmark(msgspec.Struct):
     def open_at(self, settings: FileSettings, job: Job, unfinished: Path | None) -> None:
         """Refuse an input that is not the one read so far, and remember this one."""
         if settings.path == STANDARD_INPUT or Path(settings.path).is_fifo():
-            raise InputError("a pipe cannot be read again after a restart; leave out `state`")
+            raise InputError(
+                "a pipe cannot be read again after a restart; write it to a file and serve that, "
+                "or leave out `state`, and lose the model at each stop"
+            )
         reading = settings.dialect
         # Replayed labels come between the rows, so these decide what a position means.
         label_time = job.labels.time if job.labels else None
@@ -44,7 +45,7 @@ class Bookmark(msgspec.Struct):
         for name, value in self.reading.items():
             if reading.get(name) != value:
                 raise InputError(
-                    f"`{name}` was {value!r} in the last run; change it back, {_START_AGAIN}"
+                    f"`{name}` was {value!r} in the last run; change it back, {START_AGAIN}"
                 )
         with blaming(settings.path):
             paths = [path for path in files_at(settings.path) if path != unfinished]
@@ -53,11 +54,11 @@ class Bookmark(msgspec.Struct):
                 *whole, last = self.files
                 grown = len(paths) > len(whole) and files[: len(whole)] == whole
                 if not (grown and _digest(paths[len(whole)], last.size) == last):
-                    raise InputError(f"it changed since the last run; put it back, {_START_AGAIN}")
+                    raise InputError(f"it changed since the last run; put it back, {START_AGAIN}")
                 if label_time:
                     raise InputError(
                         "it grew since the last run, which replayed its late labels; "
-                        f"put it back, {_START_AGAIN}"
+                        f"put it back, {START_AGAIN}"
                     )
         self.reading, self.files = reading, files
 

@@ -111,15 +111,13 @@ class _Draft:
                     self._set(date_format=formats[0])
 
     def guess_missing(self) -> None:
-        target = self.rows.columns.target
-        columns = dict([(target, self.rows.sample[target]), *self._open_columns()])
-        # A word among numbers is gone from the sample, as its row would be rejected.
-        found = {name: spellings.placeholder(self.rows.as_written(name)) for name in columns}
-        for name, value in found.items():
+        rows = self.rows
+        for name in (rows.columns.target, *dict(self._open_columns())):
+            # A word among numbers is gone from the sample, as its row would be rejected.
+            value = spellings.placeholder(rows.as_written(name))
             if value is None or ("missing", value) in self.why_set:
                 continue
-            others = (column for other, column in columns.items() if found[other] != value)
-            if isinstance(value, str) or not any(spellings.holds(c, value) for c in others):
+            if not spellings.ordinary_uses(rows, value):
                 self.why_set["missing", value] = f"stands apart from the numbers in {name!r}"
                 self._add("missing", value)
 

@@ -28,7 +28,9 @@ from ocostream_connectors.files.settings import STANDARD_INPUT, FileSettings, Fo
 MAX_LINE = 16 * 2**20
 """Characters in one line of text, or in one CSV record that spans several."""
 
-ENCODING_ADVICE = f'name the encoding: {advise("encoding", "cp1252")}, or "utf-16"'
+ENCODING_ADVICE = (
+    f'if the whole file has another encoding, {advise("encoding", "cp1252")}, or "utf-16"'
+)
 
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _SIGNATURES: dict[bytes, Format] = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff" * 4: "arrow"}

@@ -14,7 +14,10 @@ from ocostream_connectors.files.column_names import ColumnNames, FileRows
 from ocostream_connectors.files.inputs import ENCODING_ADVICE, Text, is_decoded
 
 _BLOCK = 2**21
-_ONE_A_LINE = "JSON Lines has one whole object on each line (`jq -c '.[]'` converts an array)"
+_ONE_A_LINE = (
+    "JSON Lines has one whole object on each line (`jq -c '.[]'` converts an array, "
+    "but rounds long ids before jq 1.7)"
+)
 
 
 def read_json_lines(text: Text, names: ColumnNames) -> Iterator[FileRows]:

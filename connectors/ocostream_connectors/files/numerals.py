@@ -35,7 +35,10 @@ _MARKED = r"[+-]?(\d*|\d{1,3}([,.' ]\d\d)*([,.' ]\d{3})+)([.,]\d+(e[+-]?\d+)?)?"
 _WITH_UNIT = rf"[+-]?[$€£¥] ?{_MARKED}|{_MARKED} ?[%$€£¥-]|\([$€£¥]?{_MARKED}\)"
 _NUMBER_LIKE = rf"{NUMBER}|^({_MARKED}|{_WITH_UNIT})$"
 """What a person would take for a number, under any marks or with a unit."""
-_PLAIN_NUMBERS = "save the column as plain numbers, or list it under `ignore` or `categorical`"
+_PLAIN_NUMBERS = (
+    "save the column as plain numbers; a feature can also go under `ignore`, "
+    "or under `categorical` if it holds codes"
+)
 
 
 class Numerals(NamedTuple):
@@ -102,7 +105,7 @@ class NumberColumns:
                 if numbers.null_count > text.null_count:
                     others = only(text, ~is_present(numbers))
                     misfits = matches(tidy(others), _NUMBER_LIKE) & kept
-                    rejects += self._rejects(name, others, misfits, rows.lines)
+                    rejects += self._rejects(name, text, misfits, rows.lines)
                     numbers, kept = mixed([numbers, others]), kept & ~misfits
                 columns[name] = numbers
         if not kept.all():
@@ -122,8 +125,7 @@ class NumberColumns:
             return False
         misfits = is_like & ~is_number
         if is_like.sum() >= words and (misfits.sum() > 1 or not is_number.any()):
-            advice = self._numerals.advice(first.filter(to_arrow(is_like)))
-            [reject, *_] = self._rejects(name, first, misfits, lines[rows], advice)
+            [reject, *_] = self._rejects(name, first, misfits, lines[rows])
             raise InputError(describe(reject))
         votes, _ = count_votes(Votes(), mixed([numbers, only(first, ~is_number)]))
         found = is_number.any() and not votes.say_categories
@@ -133,13 +135,13 @@ class NumberColumns:
             found = False
         return self.holds_numbers.setdefault(name, bool(found))
 
-    def _rejects(
-        self, name: str, text: pa.Array, misfits: Mask, lines: Ints, advice: str = ""
-    ) -> list[Reject]:
+    def _rejects(self, name: str, text: pa.Array, misfits: Mask, lines: Ints) -> list[Reject]:
         if not misfits.any():
             return []
+        # Other marks would apply to the cells that are read now, so they must fit those too.
+        like_numbers = text.filter(to_arrow(matches(tidy(text), _NUMBER_LIKE)))
+        advice = self._numerals.advice(like_numbers) or _PLAIN_NUMBERS
         text = text.filter(to_arrow(misfits))
-        advice = advice or self._numerals.advice(text) or _PLAIN_NUMBERS
         return [
             Reject(line, name, "wrong_type", f"{values.shown(cell)} is not a number; {advice}")
             for line, cell in zip(lines[misfits].tolist(), text.to_pylist(), strict=True)

@@ -18,6 +18,11 @@ import pyarrow as pa
 from ocostream.errors import InputError
 from ocostream_connectors.files.writers import FORMATS, Writer
 
+START_AGAIN = (
+    "or name a new `state` folder and new outputs: every row of the input is then predicted and "
+    "learnt again, by a new model unless you give the old folder's task.ckpt as --warm-start"
+)
+
 
 class Receipt(msgspec.Struct, frozen=True):
     """How many drafts have been sealed, and their bytes in all."""
@@ -102,8 +107,7 @@ class Outbox:
             foreign = self._size() > self.receipt.size
             if self._size() < self.receipt.size:
                 raise InputError(
-                    f"{self._path} has lost rows since the last run; "
-                    "put it back, or start again with an empty state folder"
+                    f"{self._path} has lost rows since the last run; put it back, {START_AGAIN}"
                 )
         if foreign:
             raise InputError(f"{self._path} holds another run's rows; move it, or name another")

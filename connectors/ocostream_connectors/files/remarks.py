@@ -24,7 +24,7 @@ def remarks(rows: FirstRows, known: dict[str, str]) -> list[str]:
     for name in (target, *rows.features):
         if name in rows.paths.as_written or isinstance(rows.sample[name], pa.ListArray):
             continue
-        remark = _on_placeholder(rows.as_written(name))
+        remark = _on_placeholder(name, rows)
         if name != target:
             remark = remark or _on_feature(name, rows, is_explained=name in notes)
         if remark:
@@ -48,14 +48,16 @@ def _on_time(column: pa.Array, *, is_calendar: bool) -> str | None:
     return None
 
 
-def _on_placeholder(column: pa.Array) -> str | None:
-    if (value := spellings.placeholder(column)) is None:
+def _on_placeholder(name: str, rows: FirstRows) -> str | None:
+    value = spellings.placeholder(rows.as_written(name))
+    if value is None or value in rows.columns.missing:
         return None
     shown = msgspec.json.encode(value).decode()
-    return (
-        f"has {shown} many times, apart from its other numbers; "
-        f"if that means no value, set `missing = [{shown}]` under [columns]"
-    )
+    listed = msgspec.json.encode([*rows.columns.missing, value]).decode()
+    advice = f"set `missing = {listed}` under [columns]"
+    if others := spellings.ordinary_uses(rows, value):
+        advice = f"write null in its place, since `missing` would apply to {others[0]!r} too"
+    return f"has {shown} many times, apart from its other numbers; if that means no value, {advice}"
 
 
 def _on_feature(name: str, rows: FirstRows, *, is_explained: bool) -> str | None:
@@ -65,7 +67,9 @@ def _on_feature(name: str, rows: FirstRows, *, is_explained: bool) -> str | None
     if column_checks.mean_words(column):
         return "is free text, read as whole categories; list it under `text` (--text)"
     if column_checks.is_id(name, column):
-        return "looks like an id; name it as `id`, or list it under `ignore`"
+        return (
+            "looks like an id; list it under `ignore`, or name it as `id` to copy it to predictions"
+        )
     if column_checks.is_leak(column, rows.sample[rows.columns.target]):
         return "gives the target away; unless it is known beforehand, list it under `ignore`"
     if not is_explained and column_checks.is_numeric_text(column):

@@ -125,7 +125,8 @@ def _refuse_unfinished(job: Job, settings: FileSettings) -> None:
 def _bookmark_of(task: Task) -> Bookmark:
     if task.extra is None:
         raise CheckpointError(
-            f"the state folder's {CHECKPOINT} is not a service's; pass it as --warm-start"
+            f"the state folder's {CHECKPOINT} is not a service's; "
+            "move it out of the folder, and pass it as --warm-start"
         )
     with checkpoint.refusing_inconsistency():
         return msgspec.convert(task.extra, Bookmark)

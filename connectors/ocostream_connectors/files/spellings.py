@@ -13,6 +13,7 @@ from ocostream.core.arrays import Floats
 from ocostream.features.buffers import to_arrow
 from ocostream.schema import cells
 from ocostream.schema.cleaning import as_iso
+from ocostream_connectors.files.first_rows import FirstRows
 
 _LOCAL_DATE = (
     r"^\d\d?[./ -](\d\d?|[A-Za-z]{3,9})[./ -](\d\d|\d{4})($|[T ,:])"
@@ -68,8 +69,23 @@ def date_advice(column: pa.Array) -> str:
     return f"set `date_format` under [columns]{formats and f' to {formats}'}"
 
 
-def holds(column: pa.Array, number: float) -> bool:
-    return _may_hold_numbers(column) and bool((cells.as_numbers(column)[0] == number).any())
+def ordinary_uses(rows: FirstRows, value: str | float) -> list[str]:
+    """Return the columns that would lose a real value, were this one listed under `missing`."""
+
+    def holds(name: str, column: pa.Array) -> bool:
+        if isinstance(value, str):  # a feature loses little if one category becomes the lack of any
+            words = cells.distinct(column)[0] if name == rows.columns.target else []
+            return value.lower() in (str(word).strip().lower() for word in words)
+        return bool((cells.as_numbers(column)[0] == value).any())
+
+    return [
+        name
+        for name in rows.sample.schema.names
+        if name not in rows.paths.echoed
+        and _may_hold_numbers(column := rows.as_written(name))
+        and holds(name, column)
+        and placeholder(column) != value
+    ]
 
 
 def placeholder(column: pa.Array) -> str | int | float | None:
