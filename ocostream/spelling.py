@@ -1,13 +1,33 @@
-"""Words for a message about a name that was not found."""
+"""The ways to spell a name or a class, and words for a message about one that was not found."""
 
+import contextlib
 import difflib
 import unicodedata
 from collections.abc import Collection, Sequence
+
+TRUE, FALSE = "true", "false"
+OPPOSITES = {TRUE: FALSE, FALSE: TRUE}
+_SYNONYMS = {
+    **dict.fromkeys(["yes", "y", "t", "1"], TRUE),
+    **dict.fromkeys(["no", "n", "f", "0", "-1"], FALSE),
+}
 
 
 def folded(name: str) -> str:
     """Return what is left of a name when case and the spaces around it do not count."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def class_name(value: object) -> str:
+    """Return one spelling for all the ways to write a class.
+
+    >>> {class_name(value) for value in (True, " Yes ", "TRUE", 1, "1.0", "+1")}
+    {'true'}
+    """
+    word = str(value).strip().casefold().replace("−", "-")
+    with contextlib.suppress(ValueError):
+        word = repr(float(word) + 0.0).removesuffix(".0")
+    return _SYNONYMS.get(word, word)
 
 
 def nearest(name: str, known: Collection[str]) -> str | None:

@@ -7,11 +7,13 @@ import datetime as dt
 import functools
 import re
 from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ocostream.schema import values
-from ocostream.schema.classes import Classes, is_class
 from ocostream.schema.columns import Columns
+from ocostream.spelling import OPPOSITES, class_name
+
+Classes = Literal["none", "two", "many"]
 
 _LONGEST_TIME = 80  # characters
 _has_digit = re.compile(r"\d").search
@@ -29,7 +31,7 @@ class Cleaner:
         self, columns: Columns, copied: Collection[str], clocks: Iterable[str], classes: Classes
     ) -> None:
         self.is_needed = bool(columns.missing or columns.date_format)
-        no_labels = [value for value in columns.missing if not is_class(value, columns, classes)]
+        no_labels = [value for value in columns.missing if not _is_class(value, columns, classes)]
         self._target = columns.target
         self._missing, self._missing_label = _missing(columns.missing), _missing(no_labels)
         self._format, self._copied, self._clocks = columns.date_format, copied, frozenset(clocks)
@@ -68,11 +70,29 @@ class Cleaner:
         return dt.datetime(2024, 3, 31).strftime(self._format or "").isdigit()
 
 
+def _is_class(value: object, columns: Columns, classes: Classes) -> bool:
+    """Whether a value that is listed under `missing` is a label where the target holds it."""
+    if classes == "none":
+        return False
+    if classes == "many" and _number(value) is not None:  # any number may be a class's code
+        return True
+    name, positive = class_name(value), True if columns.positive is None else columns.positive
+    negative = OPPOSITES.get(class_name(positive)) if columns.negative is None else columns.negative
+    if name == class_name(positive):
+        return True
+    # 0 and -1 spell one class, but `negative = 0` says which of them the target uses.
+    is_another_number = len({_number(value), _number(negative)} - {None}) > 1
+    return negative is not None and name == class_name(negative) and not is_another_number
+
+
+def _number(value: object) -> float | None:
+    with contextlib.suppress(ValueError):
+        return float(str(value))
+    return None
+
+
 def _missing(listed: Collection[Any]) -> Missing:
-    numbers = []
-    for value in listed:
-        with contextlib.suppress(ValueError):
-            numbers.append(float(value))
+    numbers = [number for number in map(_number, listed) if number is not None]
     return Missing(frozenset(map(_folded, listed)), numbers)
 
 

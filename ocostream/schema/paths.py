@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from ocostream.schema import calendar, values
-from ocostream.schema.classes import Classes
-from ocostream.schema.cleaning import Cleaner
+from ocostream.schema.cleaning import Classes, Cleaner
 from ocostream.schema.columns import Columns
 from ocostream.schema.rejects import DELETE_REASON, RejectError
 from ocostream.spelling import folded

@@ -57,9 +57,9 @@ def test_a_stray_quote_above_whole_rows_holds_none_of_them_back(file, tmp_path):
 
 def test_the_end_of_standard_input(file, tmp_path, monkeypatch, caplog):
     reading, writing = os.pipe()
-    with open(writing, "w") as pipe:
+    with os.fdopen(writing, "w") as pipe:
         pipe.write(CSV + "500,1,a,1")
-    with open(reading) as pipe:
+    with os.fdopen(reading) as pipe:
         monkeypatch.setattr(sys, "stdin", pipe)
         run(FileSettings("-", predictions=str(tmp_path / "scores")))
     assert len(published(tmp_path / "scores")) == 20

@@ -98,9 +98,10 @@ class Reader(FirstRows):
     def unfinished(self) -> str | None:
         """What was left unread at the end, in words."""
         if self._text and (line := self._text.unfinished_line):
-            return f"the row on line {line} may be half written, as it has no line end or closing quote"
-        file = self.unfinished_file
-        return file and f"{file} may be half written, as it is no whole Parquet file"
+            return f"line {line} may be half written: its row lacks a line end or a closing quote"
+        if self.unfinished_file:
+            return f"{self.unfinished_file} may be half written, as it is no whole Parquet file"
+        return None
 
     def _blocks(self, cleanup: ExitStack, may_grow: bool) -> Iterable[FileRows]:
         settings, columnar = self.settings, self._columnar

@@ -7,7 +7,7 @@ from ocostream.models.targets.arguments import as_weight, as_weights
 from ocostream.models.targets.base import Target, logit
 from ocostream.models.targets.many_classes import MAX_CLASSES, ManyClasses
 from ocostream.models.targets.two_classes import Probability, TwoClasses
-from ocostream.schema.classes import class_name
+from ocostream.spelling import class_name
 
 __all__ = [
     "MAX_CLASSES",

@@ -14,7 +14,7 @@ from ocostream.errors import InputError
 from ocostream.models.steps import PREDICTION
 from ocostream.models.targets.arguments import checked_column, finite
 from ocostream.models.targets.base import Target
-from ocostream.schema.classes import OPPOSITES, TRUE, class_name
+from ocostream.spelling import OPPOSITES, TRUE, class_name
 
 _CLASSES = {1: 1.0, 0: 0.0, -1: 0.0}
 
