@@ -113,7 +113,7 @@ def serializer(kind, registry, schema=None, field=MessageField.VALUE):
     """Return a function from a value to its message."""
     client = SchemaRegistryClient({"url": registry.url})
     if kind == "protobuf":
-        write = ProtobufSerializer(schema, client)
+        write = ProtobufSerializer(schema, client, {"use.deprecated.format": False})
     elif kind == "json":
         write = JSONSerializer(json.dumps({"title": "Order", "type": "object"}), client)
     else:
