@@ -120,6 +120,21 @@ groups:
         annotations:
           summary: "No worker of {{ $labels.model }} is ready"
 
+      # Long enough for a rolling restart, in which two configs run side by side.
+      - alert: OcostreamConfigsDiffer
+        expr: count by (model) (count by (model, fingerprint) (ocostream_config_info)) > 1
+        for: 15m
+        labels: {severity: page}
+        annotations:
+          summary: "The workers of {{ $labels.model }} run different configs"
+
+      # A worker sees only its own shards, and a scorer sees them all.
+      - alert: OcostreamKeysSplit
+        expr: max by (model) (ocostream_api_split_keys or ocostream_split_keys) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.model }} came to several shards; `ocostream check` names them"
+
       - alert: OcostreamScorerStale
         expr: max by (model, instance) (ocostream_api_state_age_seconds) > 60
         for: 2m

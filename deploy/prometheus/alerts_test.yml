@@ -189,3 +189,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, model: m, shard: "0"}
             exp_annotations: {summary: m has no room to learn on shard 0}
+
+  - name: configs that differ for longer than a rolling restart page
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_config_info{model="m",instance="a",fingerprint="1"}', values: 1x30}
+      - {series: 'ocostream_config_info{model="m",instance="b",fingerprint="2"}', values: 1x30}
+      - {series: 'ocostream_config_info{model="rolled",instance="a",fingerprint="1"}', values: 1x12 stale}
+      - {series: 'ocostream_config_info{model="rolled",instance="b",fingerprint="2"}', values: 1x30}
+      - {series: 'ocostream_config_info{model="rolled",instance="c",fingerprint="2"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: OcostreamConfigsDiffer, eval_time: 12m, exp_alerts: []}
+      - alertname: OcostreamConfigsDiffer
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: page, model: m}
+            exp_annotations: {summary: The workers of m run different configs}
+
+  - name: split keys warn, whether a worker or a scorer sees them
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_split_keys{model="m",instance="worker"}', values: "0"}
+      - {series: 'ocostream_api_split_keys{model="m",instance="scorer"}', values: "1"}
+      - {series: 'ocostream_split_keys{model="alone",instance="worker"}', values: "2"}
+      - {series: 'ocostream_split_keys{model="whole",instance="worker"}', values: "0"}
+    alert_rule_test:
+      - alertname: OcostreamKeysSplit
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations: {summary: "Keys of m came to several shards; `ocostream check` names them"}
+          - exp_labels: {severity: warning, model: alone}
+            exp_annotations: {summary: "Keys of alone came to several shards; `ocostream check` names them"}

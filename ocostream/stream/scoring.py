@@ -39,6 +39,7 @@ class Scorer:
 
     def __init__(self, shards: Iterable[Task | Estimator]) -> None:
         self._shards = list(shards)
+        self.tasks = [shard for shard in self._shards if isinstance(shard, Task)]
         first = self._shards[0]
         self._key_column = first.job.columns.key if isinstance(first, Task) else None
         # Load the compiled code now, so that no request waits for it.

@@ -1,13 +1,15 @@
 import json
 import shutil
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 import ocostream
-from ocostream.stream import Task
+from ocostream.stream import Columns, Job, Task
 from ocostream.stream.scoring import Scorer
 from ocostream_connectors.files.following import CheckpointFollower
 from ocostream_connectors.http import limits
@@ -177,3 +179,18 @@ def test_the_command_names_what_is_wrong(tmp_path, monkeypatch):
     assert "HOST:PORT" in refusal("api", config, "--listen", "9109")
     monkeypatch.setenv("OCOSTREAM_API_TOKEN", " ")
     assert "is set and empty" in refusal("api", config)
+
+
+def test_answers_and_refusals_name_the_job_whose_models_gave_them(tmp_path):
+    path, columns = tmp_path / "model.ckpt", Columns(target="y")
+
+    def named(body):
+        with closing(HTTPConnection(api.address, timeout=60)) as connection:
+            connection.request("POST", "/predict", body)
+            return connection.getresponse().headers["Ocostream-Job"]
+
+    Task(Job(name="fraud/v2", columns=columns)).save(path)
+    with CheckpointFollower(path) as follower, serving(follower) as api:
+        assert named(b"{}") == named(b"junk") == "fraud/v2"
+        Task(Job(name=" café\r\nX: 1%", columns=columns)).save(path)
+        wait_for(lambda: named(b"{}") == "%20caf%C3%A9%0D%0AX:%201%25", 10)

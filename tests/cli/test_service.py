@@ -50,6 +50,48 @@ def test_a_file_services_models_are_exported_erased_and_restored(config):
     assert pyarrow.dataset.dataset("scores").count_rows() == 600
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('name = "clicks"', 'name = "challenger"', "holds the state of the job 'clicks'"),
+        ('"clicked"', '"price"', "is taken"),
+        ("clicks.csv", "others.csv", "is taken"),
+    ],
+)
+def test_a_state_folder_is_kept_from_other_jobs(config, clicks, old, new, message):
+    config.write_text(config.read_text().replace('id = "id"', 'id = "id"\nkey = "city"'))
+    succeeds("serve", config, "--until-idle")
+    succeeds("export", config, "backup.ckpt")
+    Path("others.csv").write_text(clicks.read_text().replace("e0", "f0"))
+    (other := Path("other.toml")).write_text(config.read_text().replace(old, new))
+    before = Path("state/task.ckpt").read_bytes()
+    for command, *arguments in (
+        ("forget", "--key", "Oslo", "--yes"),
+        ("forget", "--pending", "--yes"),
+        ("restore", "backup.ckpt", "--yes"),
+        ("export", "out.ckpt"),
+        ("inspect",),
+        ("serve", "--until-idle"),
+        ("api", "--listen", "127.0.0.1:0"),
+    ):
+        assert message in refusal(command, other, *arguments)
+    assert Path("state/task.ckpt").read_bytes() == before
+    Path("others.csv").replace(clicks)  # a job's own state outlasts its input
+    succeeds("forget", config, "--key", "Oslo", "--yes")
+
+
+def test_a_file_service_drops_waiting_events_only_when_asked(config, clicks):
+    plain = config.read_text()
+    config.write_text(f"{plain}[labels]\nwait = 1000\n")
+    clicks.write_text(clicks.read_text() + "late,50,Oslo,\n")
+    succeeds("serve", config, "--until-idle")
+    config.write_text(plain)
+    assert "--pending" in refusal("serve", config, "--until-idle")
+    assert "either --key" in refusal("forget", config, "--yes")
+    assert "Dropped 1 " in succeeds("forget", config, "--pending", "--yes").out
+    succeeds("serve", config, "--until-idle")
+
+
 def test_stored_state_wins_over_a_warm_start(config):
     backtest_weights(config)
     for _ in range(2):

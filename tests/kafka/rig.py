@@ -1,13 +1,16 @@
 """A job on a real broker, and the backtest that it must agree with."""
 
+import copy
 import json
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import confluent_kafka
 import msgspec
@@ -167,6 +170,26 @@ class Rig:
 
     def tasks(self):
         return list(kafka.read_tasks(self.job, self.settings).values())
+
+    def variant(self, job=None, name=None, **settings):
+        """Return the same rig under another config. It shares this one's processes."""
+        other = copy.copy(self)
+        other.job = msgspec.structs.replace(job or self.job, name=name or self.job.name)
+        other.settings = msgspec.structs.replace(self.settings, **settings)
+        other.topics = other.settings.topics(other.job.name)
+        other.folder = Path(tempfile.mkdtemp(dir=self.folder))
+        return other
+
+    def footprint(self):
+        """Return all that a refusal must leave as it was."""
+        found = self.cluster.describe(set(self.topics))
+        everywhere = [Partition(n, p) for n, t in found.items() for p in range(t.partitions)]
+        last = self.cluster.transaction(f"{self.job.name}-0")
+        return found, self.cluster.ends(everywhere, False), self.committed(), last
+
+    def delete(self, topic):
+        with self.admin() as admin:
+            admin.delete_topics([topic])
 
     def committed(self):
         """Return how many input offsets are committed, as lag tools see it."""

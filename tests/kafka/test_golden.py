@@ -14,7 +14,8 @@ from tests.kafka.rig import KEYED_LATE, by_id
 
 def opened(version, rig):
     fill(rig, golden := golden_of(version))
-    tasks = rig.tasks()
+    name = golden["name"]
+    tasks = rig.variant(name=name, events=f"{name}-events", state=rig.topics.state).tasks()
     found, stored_again = reading(golden, tasks), [Task.restore(None, t.parts()) for t in tasks]
     readings.assert_same(reading(golden, stored_again), found)
     return found, json.loads(reading_of(version).read_text())

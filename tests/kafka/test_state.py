@@ -128,25 +128,6 @@ def test_retention_of_a_transaction_marker_alone_loses_nothing(rig_for, client):
     assert len(rig.predictions()) == 1
 
 
-def test_a_changed_partition_count_stops_the_service_until_a_reset(rig_for):
-    rig = rig_for(KEYED)
-    served(rig)
-    with pytest.raises(InputError, match="from 1 to 2 partitions"), rig.serving() as worker:
-        wait_for(lambda: rig.cluster.members(rig.job.name))
-        with pytest.raises(InputError, match="stop them first"):
-            kafka.reset(rig.job, rig.settings)
-        rig.cluster.grow(rig.topics.events, 2)
-        wait_for(worker.done)
-    for attempt in (rig.serve, lambda: kafka.reset(rig.job, rig.settings, keep_model=True)):
-        with pytest.raises(InputError, match="has 2 partitions"):
-            attempt()
-    assert kafka.reset(rig.job, rig.settings, to="latest") == ["0", "1"]
-    assert rig.tasks() == []
-    rig.produce(messages(KEYED, clicks(50)))
-    rig.serve()
-    assert sum(task.status().examples for task in rig.tasks()) == 50
-
-
 def test_a_deleted_state_topic_stops_the_service_and_a_reset_relearns(rig_for):
     rig = rig_for(PLAIN)
     served(rig)

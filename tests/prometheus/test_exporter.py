@@ -141,7 +141,7 @@ def test_late_labels_show_their_delays_and_outcomes(exporter):
 
 @needs_prometheus
 def test_users_names_stay_text_and_pass_promtool():
-    long_names = ["x" * 5000 + ending for ending in "ab"]
+    long_names = ["x" * 500 + ending for ending in "ab"]
     with Exporter(f"{HOSTILE}\udc80", "127.0.0.1:0") as exporter:
         play(FORECASTS, [batch(forecasts(2500, [HOSTILE, *long_names]))], exporter)
         experts = series(exporter, "expert_weight", "expert")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import signals, terminal
 from ocostream_connectors.extras import needing_extra
 from ocostream_connectors.files.following import CheckpointFollower
-from ocostream_connectors.files.service import CHECKPOINT
+from ocostream_connectors.files.service import CHECKPOINT, refuse_anothers
 from ocostream_connectors.prometheus import parse_listen
 
 if TYPE_CHECKING:
@@ -43,7 +44,14 @@ def _follower(source: Path) -> tuple[str, AbstractContextManager[Models]]:
         return follower.name, follower
     config = configs.load(source)
     if config.kafka:
+        from ocostream_connectors.kafka.admin import live_replicas  # a file needs no Kafka client
+
+        next(live_replicas(config.job, config.kafka), None)  # refuse another job's state at once
         return config.name, kafka.Follower(config.job, config.kafka)
     if not (config.file and config.file.state):
         raise InputError("there is no model to follow: add [kafka], or `state` under [file]")
-    return config.name, CheckpointFollower(Path(config.file.state, CHECKPOINT), must_exist=False)
+    path, check = (
+        Path(config.file.state, CHECKPOINT),
+        partial(refuse_anothers, config.job, config.file),
+    )
+    return config.name, CheckpointFollower(path, must_exist=False, check=check)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from ocostream.errors import InputError
 from ocostream.estimators import Estimator, IntervalRegressor
 from ocostream.spelling import listing, suggestion
 from ocostream.stream import Task
-from ocostream.stream.shards import shard_of
+from ocostream.stream.shards import held_examples, held_keys, shard_of
 from ocostream.stream.task import read_shards
 from ocostream_connectors import report
 from ocostream_connectors.cli import config as configs
@@ -63,7 +62,7 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
     first = next(iter(tasks.values()))
     facts: _Facts = {
         "name": first.job.name,
-        "examples": sum(status.held_examples for status in statuses.values()),
+        "examples": held_examples(tasks.values()),
         "predictions": sum(status.predictions for status in statuses.values()),
         "pending": sum(status.pending for status in statuses.values()),
         "shards": {shard: report.summarize(first.job, s) for shard, s in statuses.items()},
@@ -72,11 +71,7 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
     facts["deviations"] = {feature.name: feature.deviation for feature in features}
     if key is not None:
         return facts | {"key": key}
-    return facts | ({"keys": _keys(tasks.values())} if first.job.columns.key else {})
-
-
-def _keys(tasks: Iterable[Task]) -> list[str]:
-    return sorted({key for task in tasks for key in task.keys()})  # noqa: SIM118
+    return facts | ({"keys": held_keys(tasks.values())} if first.job.columns.key else {})
 
 
 def _chosen(tasks: list[Task], key: str | None) -> Estimator | None:
@@ -84,7 +79,7 @@ def _chosen(tasks: list[Task], key: str | None) -> Estimator | None:
     owner = tasks[shard_of(tasks, key)]
     if key is None and owner.job.columns.key:
         return None
-    if key is not None and key not in owner.model_set and (keys := _keys(tasks)):
+    if key is not None and key not in owner.model_set and (keys := held_keys(tasks)):
         raise InputError(f"there is no model for the key {key!r}; {suggestion(key, keys)}")
     return owner.estimator(key)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ocostream.errors import InputError
 from ocostream.stream import Task, save_shards
+from ocostream.stream.shards import held_examples, held_keys
 from ocostream_connectors import files, kafka
 from ocostream_connectors.cli import terminal
 from ocostream_connectors.cli.config import Config
@@ -54,17 +55,26 @@ def forget(config: Config, key: str, *, confirmed: bool) -> None:
         raise InputError("there is no `key` under [columns], so all rows share one model")
     if not confirmed:
         terminal.confirm(f"erases the model and pending events of the key {key!r}")
-    if config.kafka:
-        was_found = kafka.forget(config.job, config.kafka, key)
-    else:
-        was_found = service.forget(config.need_file(), key)
-    if not was_found:
+    if not _erase(config, lambda task: task.forget(key)):
         raise InputError(f"there is no model for the key {key!r}; `inspect --json` lists the keys")
     print(f"Erased the model and pending events of the key {key!r}.")
 
 
+def forget_pending(config: Config, *, confirmed: bool) -> None:
+    terminal.explain_compiles()
+    if not confirmed:
+        terminal.confirm(f"drops every event of {config.name!r} that waits for a label, unlearnt")
+    print(f"Dropped {_erase(config, Task.forget_pending):,} events that waited for labels.")
+
+
+def _erase(config: Config, forget: Callable[[Task], int]) -> int:
+    if config.kafka:
+        from ocostream_connectors.kafka import admin  # a file needs no Kafka client
+
+        return admin.erase(config.job, config.kafka, forget)
+    return service.erase(config.job, config.need_file(), forget)
+
+
 def _described(tasks: Collection[Task]) -> str:
-    keys = {key for task in tasks for key in (*task.keys(), *task.unmet_keys())}
-    if len(keys) > 1:
-        return f"the models of {len(keys):,} keys"
-    return f"a model of {sum(task.status().held_examples for task in tasks):,} examples"
+    examples, keys = f"{held_examples(tasks):,} examples", len(held_keys(tasks))
+    return f"the models of {keys:,} keys, with {examples}" if keys > 1 else f"a model of {examples}"

@@ -46,7 +46,8 @@ def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
         shared: dict[str, Any] = {"warm_start": start, "until_idle": until_idle, "stop": stop}
         if config.kafka:
             if exporter:
-                shared |= {"on_lag": exporter.set_lag, "on_start": exporter.expect}
+                expect = functools.partial(exporter.expect, topics=config.kafka.topics(job.name))
+                shared |= {"on_lag": exporter.set_lag, "on_start": expect}
             kafka.serve(job, config.kafka, listeners, on_ready=on_ready, **shared)
         else:
             files.serve(job, config.need_file(), listeners, on_ready=on_ready, **shared)

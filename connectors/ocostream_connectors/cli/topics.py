@@ -37,16 +37,26 @@ def produce(config: Config, rate: float | None) -> None:
 
 
 def reset(
-    config: Config, to: Literal["earliest", "latest"], *, keep_model: bool, confirmed: bool
+    config: Config,
+    to: Literal["earliest", "latest"],
+    *,
+    keep_model: bool,
+    reshard: bool,
+    moved_from: str | None,
+    confirmed: bool,
 ) -> None:
     if config.kafka is None and config.file and config.file.state:
         raise InputError(
-            f"`reset` is for Kafka; to start afresh on a file, delete {config.file.state} "
-            "and the predictions"
+            "`reset` is for Kafka; to start afresh on a file, name new folders for `state` and "
+            "the outputs. Every row is then predicted again, and the old model stays where it is"
         )
     settings, job = config.need_kafka(), config.job
+    keep_model = keep_model or reshard or moved_from is not None
     if not (keep_model or confirmed):
-        terminal.confirm(f"erases the model, meter and pending labels of {job.name!r}")
-    shards = kafka.reset(job, settings, to=to, keep_model=keep_model)
-    done = "Kept the model and moved the offsets" if keep_model else "Erased the state"
+        again = ", and has its events predicted again" if to == "earliest" else ""
+        terminal.confirm(f"erases the model, meter and pending labels of {job.name!r}{again}")
+    shards = kafka.reset(
+        job, settings, to=to, keep_model=keep_model, reshard=reshard, moved_from=moved_from
+    )
+    done = "Kept the stored models and set the offsets" if keep_model else "Erased the state"
     print(f"{done} of {len(shards)} shard{'' if len(shards) == 1 else 's'}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,6 +31,16 @@ class Bookmark(msgspec.Struct):
     files: list[Digest] = []
     line: int = 0
     receipts: dict[str, Receipt] = {}
+    path: str = ""
+    """Of the input, from the state folder."""
+
+    def is_of(self, settings: FileSettings) -> bool:
+        """Whether the input is the one read so far: in the same place, or beginning the same."""
+        if not self.files or self.path == os.path.relpath(settings.path, settings.state):
+            return True
+        if not Path(settings.path).exists():
+            return not self.path
+        return any(_digest(p, self.files[0].size) == self.files[0] for p in files_at(settings.path))
 
     def open_at(self, settings: FileSettings, job: Job, unfinished: Path | None) -> None:
         """Refuse an input that is not the one read so far, and remember this one."""
@@ -61,6 +72,7 @@ class Bookmark(msgspec.Struct):
                         f"put it back, {START_AGAIN}"
                     )
         self.reading, self.files = reading, files
+        self.path = os.path.relpath(settings.path, settings.state)
 
     def advance(self, batch: Batch) -> None:
         assert batch.lines is not None

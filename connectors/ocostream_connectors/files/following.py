@@ -6,6 +6,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,10 @@ _log = logging.getLogger(__name__)
 class CheckpointFollower:
     """Watches the file for as long as its `with` block lasts. A bad one leaves the last models."""
 
-    def __init__(self, path: Path, *, must_exist: bool = True) -> None:
+    def __init__(
+        self, path: Path, *, must_exist: bool = True, check: Callable[[Task], None] | None = None
+    ) -> None:
+        self._check = check
         self.scorer: Scorer | None = None
         self.name = path.stem
         self._path, self._current_at = path, -math.inf
@@ -47,6 +51,8 @@ class CheckpointFollower:
         if (version := (status.st_ino, status.st_mtime_ns)) != self._read:
             held = read_shards(self._path)
             shards = list(held.values()) if isinstance(held, dict) else [held]
+            if self._check and isinstance(shards[0], Task):
+                self._check(shards[0])
             self.name = shards[0].job.name if isinstance(shards[0], Task) else self.name
             self.scorer, self._read = Scorer(shards), version
         self._current_at = asked_at

@@ -23,6 +23,7 @@ from ocostream_connectors.files.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
 from ocostream_connectors.files.settings import FileSettings
 from ocostream_connectors.files.writers import reject_rows
+from ocostream_connectors.ownership import refuse_another_job
 
 if TYPE_CHECKING:
     from ocostream.estimators import Estimator
@@ -85,31 +86,43 @@ def serve(
 def read_task(job: Job, settings: FileSettings) -> Task | None:
     """Return the task as last committed, if there is one. A running service is not disturbed."""
     path = Path(settings.state, CHECKPOINT) if settings.state else None
-    return Task.load(path, job) if path and path.exists() else None
+    if not (path and path.exists()):
+        return None
+    refuse_anothers(job, settings, task := Task.load(path))
+    return task if task.job == job else Task.load(path, job)
 
 
 def restore(job: Job, settings: FileSettings, path: PathLike) -> Task:
     """Give a stopped service a checkpoint's models. Its place and its pending labels stay."""
-    with _stored(settings) as (stored, state):
+    with _stored(job, settings) as (stored, state):
         task = stored.with_models(job, path)
         task.save(state, stored.extra)
     return task
 
 
-def forget(settings: FileSettings, key: str | int) -> bool:
-    """Erase a key's model and pending events from a stopped service. Return whether it had any."""
-    with _stored(settings) as (task, state):
-        if was_found := task.forget(key):
+def erase(job: Job, settings: FileSettings, forget: Callable[[Task], int]) -> int:
+    """Have a stopped service's task forget something, and return how much of it there was."""
+    with _stored(job, settings) as (task, state):
+        if erased := forget(task):
             task.save(state, task.extra)
-    return was_found
+    return erased
+
+
+def refuse_anothers(job: Job, settings: FileSettings, stored: Task) -> None:
+    """Raise if the task in the state folder is another job's."""
+    is_ours = _bookmark_of(stored).is_of(settings)
+    other = None if is_ours else f"another file, unless {settings.path} changed since the last run"
+    place = f"the folder {settings.state}"
+    refuse_another_job(job, place, stored.job.name, stored.job.columns.target, other)
 
 
 @contextmanager
-def _stored(settings: FileSettings) -> Iterator[tuple[Task, Path]]:
+def _stored(job: Job, settings: FileSettings) -> Iterator[tuple[Task, Path]]:
     if not (settings.state and (path := Path(settings.state, CHECKPOINT)).exists()):
         raise InputError("there is no stored state yet: `ocostream serve` makes it, given `state`")
     with _locked(path.parent):
-        yield Task.load(path), path
+        refuse_anothers(job, settings, task := Task.load(path))
+        yield task, path
 
 
 def _refuse_unfinished(job: Job, settings: FileSettings) -> None:

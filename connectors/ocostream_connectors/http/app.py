@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import hmac
+import string
 import time
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any, Protocol
+from urllib.parse import quote
 
 import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -26,6 +28,7 @@ from ocostream_connectors.http.openapi import description
 
 # A longer body is scored on another thread, so that short ones do not wait behind it.
 _INLINE_BYTES = 8 << 10
+_HEADER_SAFE = string.punctuation.replace("%", "")
 
 
 class Models(Protocol):
@@ -48,21 +51,25 @@ class _RefusalError(Exception):
 
 
 def application(name: str, models: Models, token: str | None) -> Starlette:
-    metrics = ApiMetrics(name, lambda: models.scorer is not None, lambda: models.age)
+    metrics = ApiMetrics(name, lambda: models.scorer, lambda: models.age)
 
     async def predict(request: Request) -> Response:
-        started = time.perf_counter()
+        started, scorer = time.perf_counter(), models.scorer
         try:
             _check_token(request, token)
             explain, body = _explain(request), await _body(request)
+            scorer = models.scorer
             if len(body) <= _INLINE_BYTES:
-                response = _answer(models.scorer, body, explain, metrics)
+                response = _answer(scorer, body, explain, metrics)
             else:
-                response = await run_in_threadpool(_answer, models.scorer, body, explain, metrics)
+                response = await run_in_threadpool(_answer, scorer, body, explain, metrics)
         except _RefusalError as error:
             response = _json(_fields(error.reject), error.status)
             if error.status == HTTPStatus.UNAUTHORIZED:
                 response.headers["WWW-Authenticate"] = "Bearer"
+        # A checkpoint may have been replaced by another job's.
+        job = scorer.tasks[0].job.name if scorer and scorer.tasks else name
+        response.headers["Ocostream-Job"] = quote(job, _HEADER_SAFE, errors="replace")
         metrics.count_request(response.status_code, time.perf_counter() - started)
         return response
 

@@ -7,14 +7,17 @@ from collections.abc import Callable, Sequence
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from ocostream.schema.rejects import Reject
-from ocostream.stream.scoring import Answer
+from ocostream.stream.scoring import Answer, Scorer
+from ocostream.stream.shards import split_keys
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
 _STATUSES = (200, 400, 401, 408, 413, 422, 503)
 
 
 class ApiMetrics:
-    def __init__(self, model: str, is_ready: Callable[[], bool], age: Callable[[], float]) -> None:
+    def __init__(
+        self, model: str, scorer: Callable[[], Scorer | None], age: Callable[[], float]
+    ) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._model, prefix = model, "ocostream_api"
@@ -31,8 +34,13 @@ class ApiMetrics:
             registry=registry,
             buckets=_SECONDS,
         ).labels(model)
-        gauges = {
-            "ready": ("1 if the scorer has a model.", is_ready),
+
+        def count_split_keys() -> int:
+            return len(split_keys(now.tasks)) if (now := scorer()) else 0
+
+        gauges: dict[str, tuple[str, Callable[[], float]]] = {
+            "split_keys": ("Keys that more than one shard has met.", count_split_keys),
+            "ready": ("1 if the scorer has a model.", lambda: scorer() is not None),
             "state_age_seconds": ("Time since its models were known to be the latest.", age),
         }
         for name, (meaning, read) in gauges.items():

@@ -66,6 +66,9 @@ def description(name: str, *, needs_token: bool) -> dict[str, Any]:
         "responses": {
             "200": {
                 "description": "An answer for each event. In an array, a reject takes its place.",
+                "headers": {
+                    "Ocostream-Job": {"description": "The job, percent-encoded.", "schema": _TEXT}
+                },
                 **_content({"oneOf": [_PREDICTION, answers]}),
             },
             **{code: {"description": why, **_content(_REJECT)} for code, why in _REFUSALS.items()},

@@ -3,78 +3,101 @@
 from __future__ import annotations
 
 import os
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from typing import Literal
 
 import msgspec
 
-from ocostream.errors import CheckpointError, InputError
+from ocostream.errors import InputError
 from ocostream.stream import Job, Task
 from ocostream.stream.shards import replace_models
 from ocostream.stream.task import read_shards
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.shard import refuse_foreign, under_job
-from ocostream_connectors.kafka.state.layout import MANIFEST_KEY, Manifest, Position, StateRecords
+from ocostream_connectors.kafka.shard import as_stored, resumed, under_job
+from ocostream_connectors.kafka.state.layout import MANIFEST_KEY, Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.state.replica import Replica
-from ocostream_connectors.kafka.state.rewrite import Rewrite, stopped
+from ocostream_connectors.kafka.state.rewrite import Rewrite, rewriting
 from ocostream_connectors.kafka.state.writer import StateWriter
 from ocostream_connectors.kafka.topology import Topology
 
 
 def read_tasks(job: Job, settings: KafkaSettings) -> dict[str, Task]:
     """Return each shard's task as last committed, without disturbing a running service."""
+    tasks = (replica.task() for replica in live_replicas(job, settings))
+    return {str(number): task for number, task in enumerate(tasks) if task}
+
+
+def live_replicas(job: Job, settings: KafkaSettings) -> Iterator[Replica]:
+    """Read the shards one by one, and raise if they are another job's."""
     with Cluster(settings) as cluster:
         topics = settings.topics(job.name)
         topology = Topology(job, settings, topics, cluster.describe([topics.state]))
-        tasks = (read_live(cluster, topology, n).task() for n in range(topology.stored_shards))
-        return {str(number): task for number, task in enumerate(tasks) if task}
+        yield from (read_live(cluster, topology, n) for n in range(topology.stored_shards))
 
 
 def restore(job: Job, settings: KafkaSettings, path: str | os.PathLike[str]) -> dict[str, Task]:
     """Give a stopped job a checkpoint's models, and return its new tasks.
 
-    Offsets and pending labels stay. A shard that has no state carries on from the group's offsets.
+    Offsets and pending labels stay. A shard whose state is lost or damaged carries on from the
+    group's offsets.
     """
     source = read_shards(path)
-    Task(job, list(source.values()) if isinstance(source, dict) else source)  # refuse a misfit now
-    with stopped(job, settings) as (cluster, topology), Rewrite(cluster, topology) as rewrite:
-        topology.refuse_too_few_state_partitions()
-        replicas = {number: rewrite.read(number) for number in range(topology.shards)}
-        manifests = {n: _manifest(cluster, topology, replica) for n, replica in replicas.items()}
-        live = {str(number): replica.task() or Task(job) for number, replica in replicas.items()}
+    with rewriting(job, settings) as rewrite:
+        topology = rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
+        topology.refuse_moved_keys()
+        positions = [_place(rewrite, number) for number in range(topology.shards)]
+        stored = {number: rewrite.replicas[number].task() for number in rewrite.manifests}
+        live = {str(number): stored.get(number) or Task(job) for number in range(topology.shards)}
         tasks = replace_models(job, live, source)
-        for number, replica in replicas.items():
-            _stage_snapshot(rewrite, replica, tasks[str(number)], manifests[number])
+        for number, place in enumerate(positions):
+            _stage_snapshot(
+                rewrite, number, tasks[str(number)], Manifest.of(topology, place), place
+            )
     return tasks
 
 
 def forget(job: Job, settings: KafkaSettings, key: str | int) -> bool:
     """Erase a key's model and pending events from a stopped job. Return whether it had any."""
-    with stopped(job, settings) as (cluster, topology), Rewrite(cluster, topology) as rewrite:
-        replicas = map(rewrite.read, range(topology.stored_shards))
-        tasks = {replica: task for replica in replicas if (task := replica.task())}
-        found = [task.forget(key) for task in tasks.values()]
-        # Any shard's journal may hold rows of the key that were rejected, so each is replaced.
-        for replica, task in tasks.items() if any(found) else ():
-            _stage_snapshot(rewrite, replica, task, _manifest(cluster, topology, replica))
-    return any(found)
+    return bool(erase(job, settings, lambda task: task.forget(key)))
 
 
-def _manifest(cluster: Cluster, topology: Topology, replica: Replica) -> Manifest:
-    if manifest := replica.records.manifest():
-        refuse_foreign(topology, manifest)
-        return manifest
-    inputs, name = topology.inputs(replica.records.partition.number), topology.job.name
-    offsets = cluster.starts(inputs) | cluster.group_offsets(name)
-    return Manifest(name, topology.sources, [(p, Position(offsets[p])) for p in inputs])
+def erase(job: Job, settings: KafkaSettings, forget: Callable[[Task], int]) -> int:
+    """Have each task of a stopped job forget something, and return how much of it there was."""
+    with rewriting(job, settings) as rewrite:
+        tasks = _stored_tasks(rewrite)
+        erased = sum(map(forget, tasks.values()))
+        # Any shard's journal may hold rows of a key that were rejected, so each is replaced.
+        for number, task in tasks.items() if erased else ():
+            _stage_snapshot(rewrite, number, task, rewrite.manifests[number], {})
+    return erased
 
 
-def _stage_snapshot(rewrite: Rewrite, replica: Replica, task: Task, manifest: Manifest) -> None:
-    changes = StateWriter(replica.records.index, None).changes(task, manifest)
-    rewrite.stage(replica.records.partition.number, changes, dict(manifest.positions))
+def _stored_tasks(rewrite: Rewrite) -> dict[int, Task]:
+    return {n: task for n, replica in rewrite.replicas.items() if (task := replica.task())}
+
+
+def _place(rewrite: Rewrite, number: int) -> dict[Partition, Position]:
+    cluster, topology = rewrite.cluster, rewrite.topology
+    if number in rewrite.manifests:
+        return resumed(topology, number, rewrite.manifests[number])
+    inputs = topology.inputs(number)
+    offsets = cluster.starts(inputs) | cluster.group_offsets(topology.job.name)
+    return {partition: Position(offsets[partition]) for partition in inputs}
+
+
+def _stage_snapshot(
+    rewrite: Rewrite,
+    number: int,
+    task: Task,
+    manifest: Manifest,
+    positions: Mapping[Partition, Position],
+) -> None:
+    index = rewrite.index(number)
+    damaged = {} if number in rewrite.manifests else index.erase()
+    rewrite.stage(number, damaged | StateWriter(index, None).changes(task, manifest), positions)
 
 
 def reset(
@@ -83,62 +106,73 @@ def reset(
     *,
     to: Literal["earliest", "latest"] = "earliest",
     keep_model: bool = False,
+    reshard: bool = False,
+    moved_from: str | None = None,
 ) -> list[str]:
     """Forget the state and move to one end of the input, and return the shards that were reset.
 
     With `keep_model` the state stays, and "earliest" means the earliest message not yet processed.
+    `reshard` keeps the models and offsets too, and makes a shard of each partition. `moved_from`
+    names the events topic that the job read until now, if that was another, and keeps the state.
     """
-    with stopped(job, settings) as (cluster, topology):
-        if topology.stored_shards < topology.shards and not keep_model:
-            cluster.grow(topology.topics.state, topology.shards)
-        else:
-            topology.refuse_too_few_state_partitions()
-        with Rewrite(cluster, topology) as rewrite:
-            for number in range(max(topology.shards, topology.stored_shards)):
-                replica = rewrite.read(number)
-                records = replica.records
-                _refuse_anothers(topology, records)
-                if keep_model and (task := replica.task()):
-                    under_job(job, task)  # or `serve` would refuse what we said was kept
-                kept = records.manifest() if keep_model else None
-                changes = {} if keep_model else records.index.erase() | {MANIFEST_KEY: None}
-                positions = _reset_positions(cluster, topology, number, to, kept)
+    keep_model = keep_model or reshard or moved_from is not None
+    reshard = reshard and bool(job.columns.key)
+    with rewriting(job, settings, moved_from) as rewrite:
+        kept = rewrite.manifests if keep_model else {}
+        if keep_model and not reshard:
+            rewrite.topology = as_stored(rewrite.topology, kept.values())
+        topology = rewrite.topology
+        # Refuse now what `serve` would, or we would have said in vain that it was kept.
+        tasks = [under_job(job, t) for t in _stored_tasks(rewrite).values()] if keep_model else []
+        topology.refuse_moved_keys()
+        if reshard and (waiting := sum(task.status().pending for task in tasks)):
+            raise InputError(
+                f"{waiting:,} events wait for labels, and cannot move to other shards. With a "
+                "multiple of the old partition count, the job carries on and keeps them. "
+                "`ocostream forget CONFIG --pending` drops them, unlearnt"
+            )
+        done = _still_valid(rewrite) if keep_model else {}
+        for number in range(max(topology.shards, topology.stored_shards)):
+            inputs = topology.inputs(number) if number < topology.shards else []
+            positions, index = _moved(rewrite.cluster, inputs, to, done), rewrite.index(number)
+            manifest = Manifest.of(topology, positions)
+            if reshard and tasks and inputs:  # only the producers know where each key goes now
+                _stage_snapshot(rewrite, number, Task(job, tasks), manifest, positions)
+            elif number in kept and inputs:
+                journal, seconds = kept[number].journal, kept[number].replay_seconds
                 manifest = msgspec.structs.replace(
-                    kept or Manifest(job.name, {}, []),
-                    sources=topology.sources,
-                    positions=list(positions.items()),
-                    follows=None,
+                    manifest, journal=journal, replay_seconds=seconds
                 )
-                if positions:
-                    changes |= records.index.seal(manifest)
-                rewrite.stage(number, changes, positions)
-        return [str(number) for number in range(topology.shards)]
+                rewrite.stage(number, index.seal(manifest), positions)
+            else:
+                erased = index.erase()
+                sealed = index.seal(manifest) if inputs else {MANIFEST_KEY: None}
+                rewrite.stage(number, erased | sealed, positions)
+    return [str(number) for number in range(topology.shards)]
 
 
-def _reset_positions(
-    cluster: Cluster, topology: Topology, number: int, to: str, kept: Manifest | None
+def _moved(
+    cluster: Cluster, inputs: list[Partition], to: str, done: Mapping[Partition, Position]
 ) -> dict[Partition, Position]:
-    inputs = topology.inputs(number) if number < topology.shards else []
+    """Return one end of each partition, but never a place that is already done."""
     ends = cluster.ends(inputs)
     offsets = ends if to == "latest" else cluster.starts(inputs)
-    positions = {partition: Position(offset) for partition, offset in offsets.items()}
-    for partition, position in (_still_valid(topology, kept) if kept else {}).items():
-        if partition in ends and position.offset <= ends[partition]:
-            positions[partition] = max(positions[partition], position)
+    positions = {partition: Position(offsets[partition]) for partition in inputs}
+    for partition in done.keys() & inputs:
+        if done[partition].offset <= ends[partition]:
+            positions[partition] = max(positions[partition], done[partition])
     return positions
 
 
-def _refuse_anothers(topology: Topology, records: StateRecords) -> None:
-    with suppress(CheckpointError):  # damaged state is what a reset is for
-        if (manifest := records.manifest()) and manifest.name != topology.job.name:
-            refuse_foreign(topology, manifest)
-
-
-def _still_valid(topology: Topology, manifest: Manifest) -> dict[Partition, Position]:
-    """Return the stored positions in topics that are still the same ones."""
-    before, now = manifest.sources, topology.sources
-    counts = {topic.partitions for topic in (*before.values(), *now.values())}
-    if topology.job.columns.key and len(counts) > 1:
-        raise InputError("the partition count changed and keys have moved; leave out --keep-model")
-    same = {name for name in before.keys() & now.keys() if before[name].is_same(now[name])}
-    return {partition: at for partition, at in manifest.positions if partition.topic in same}
+def _still_valid(rewrite: Rewrite) -> dict[Partition, Position]:
+    """Return how far the job has come in those of its topics that are still the same ones."""
+    now = rewrite.topology.sources
+    # The group's copy stands in where state was lost, so that nothing is predicted again.
+    offsets = rewrite.cluster.group_offsets(rewrite.topology.job.name)
+    stored = {p for manifest in rewrite.manifests.values() for p, _ in manifest.positions}
+    done = {p: Position(offset) for p, offset in offsets.items() if p not in stored}
+    for manifest in rewrite.manifests.values():
+        before = manifest.sources
+        same = {name for name in before.keys() & now.keys() if now[name].continues(before[name])}
+        done |= {partition: at for partition, at in manifest.positions if partition.topic in same}
+    return done

@@ -74,7 +74,9 @@ class MessageWriter(Protocol):
         partition: Partition,
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
-    ) -> None: ...
+        headers: Sequence[tuple[str, bytes]] = (),
+    ) -> None:
+        """Send messages, each with the same `headers`."""
 
     def flush(self) -> None:
         """Wait until the broker has every message. Raise if one fails, or progress stops."""

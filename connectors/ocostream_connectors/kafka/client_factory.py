@@ -34,10 +34,13 @@ def open_reader(
 
 
 def open_writer(
-    settings: KafkaSettings, group: str = "", shard: int | None = None
+    settings: KafkaSettings, group: str = "", shard: int | None = None, metadata: str = ""
 ) -> MessageWriter:
-    """Return the transactional writer of a group's shard, or without them a plain one."""
-    kind: Callable[[KafkaSettings, str, str | None, int], MessageWriter] = PythonWriter
+    """Return the transactional writer of a group's shard, or without them a plain one.
+
+    `metadata` is committed beside each offset.
+    """
+    kind: Callable[[KafkaSettings, str, str | None, int, str], MessageWriter] = PythonWriter
     if settings.client == "confluent":
         with _needing_confluent():
             from ocostream_connectors.kafka.confluent_client import ConfluentWriter
@@ -46,7 +49,7 @@ def open_writer(
     name = None if shard is None else transactional_id(group, shard)
     for timeout_ms in _TRANSACTION_TIMEOUTS_MS:
         with suppress(TransactionTimeoutError):
-            return kind(settings, group, name, timeout_ms)
+            return kind(settings, group, name, timeout_ms, metadata)
     raise InputError(
         f"Kafka refused: the broker's transaction.max.timeout.ms must be at least {timeout_ms}"
     )

@@ -26,9 +26,10 @@ class Topic(NamedTuple):
     id: str
     """Differs when a topic is deleted and made again. Empty before Kafka 2.8."""
 
-    def is_same(self, other: Topic) -> bool:
+    def continues(self, earlier: Topic) -> bool:
         """A topic gains its id when the broker is upgraded. Format 1 spelt no id as "None"."""
-        return self.id == other.id or not {self.id, other.id}.isdisjoint(("", "None"))
+        has_id = self.id == earlier.id or not {self.id, earlier.id}.isdisjoint(("", "None"))
+        return has_id and self.partitions >= earlier.partitions
 
 
 class Transaction(NamedTuple):
@@ -37,6 +38,13 @@ class Transaction(NamedTuple):
     state: str
     producer_id: int
     started: int
+
+
+class Mark(NamedTuple):
+    """A group's committed offset, and the note that was committed with it."""
+
+    offset: int
+    metadata: str
 
 
 class Cluster:
@@ -105,7 +113,16 @@ class Cluster:
             self.create(name, partitions, *fallbacks, dry_run=dry_run)
 
     def grow(self, name: str, partitions: int) -> None:
-        self._ask(lambda admin: admin.create_partitions({name: partitions}))
+        """Add partitions to a topic, unless someone just did."""
+
+        def request(admin: Any) -> None:
+            with suppress(errors.InvalidPartitionsError):
+                admin.create_partitions({name: partitions})
+            [topic] = admin.describe_topics([name])
+            if len(topic["partitions"]) < partitions:
+                raise errors.KafkaError(f"topic {name!r} does not have {partitions} partitions yet")
+
+        self._ask(request)
 
     def cleanup_policy(self, name: str) -> str:
         wanted = [ConfigResource("topic", name, ["cleanup.policy"])]
@@ -161,8 +178,21 @@ class Cluster:
         return bool(self._ask(request))
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
+        return {partition: mark.offset for partition, mark in self.group_marks(group).items()}
+
+    def group_marks(self, group: str) -> dict[Partition, Mark]:
         found = self._ask(lambda admin: admin.list_group_offsets(group))[group]
-        return {Partition(*partition): mark.offset for partition, mark in found.items()}
+        return {Partition(*p): Mark(mark.offset, mark.metadata or "") for p, mark in found.items()}
+
+    def offset_metadata(self) -> dict[str, set[str]]:
+        """Return the notes beside the offsets of every consumer group that we may describe."""
+        found = {}
+        for group in self._ask(lambda admin: admin.list_groups()):
+            if group["protocol_type"] in ("consumer", ""):
+                with suppress(InputError):  # the right to list groups is not that to describe them
+                    marks = self.group_marks(group["group_id"])
+                    found[group["group_id"]] = {mark.metadata for mark in marks.values()}
+        return found
 
     def _offsets(
         self, partitions: Iterable[Partition], which: Any, level: Any

@@ -153,8 +153,14 @@ def _messages(partition: Partition, run: list[Any], reads_headers: bool) -> Mess
 
 class ConfluentWriter:
     def __init__(
-        self, settings: KafkaSettings, group: str, transactional_id: str | None, timeout_ms: int
+        self,
+        settings: KafkaSettings,
+        group: str,
+        transactional_id: str | None,
+        timeout_ms: int,
+        metadata: str,
     ) -> None:
+        self._metadata = metadata
         self._timeout = settings.timeout
         failures: list[KafkaError] = []
         self._failures = failures
@@ -188,11 +194,13 @@ class ConfluentWriter:
         partition: Partition,
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
     ) -> None:
         produce, (topic, number) = self._producer.produce, partition
+        listed: Any = list(headers) or None
         with _translated():
             for value, key in zip(values, keys or [None] * len(values), strict=True):
-                produce(topic, value, key, number)
+                produce(topic, value, key, number, headers=listed)
 
     def flush(self) -> None:
         with _translated():
@@ -203,11 +211,12 @@ class ConfluentWriter:
                 raise KafkaException(self._failures[0])
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
-        marks = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+        marks = [TopicPartition(*p, offset, self._metadata) for p, offset in offsets.items()]
 
         def finish() -> None:
             with _translated():
-                self._producer.send_offsets_to_transaction(marks, self._group, self._timeout)
+                if marks:
+                    self._producer.send_offsets_to_transaction(marks, self._group, self._timeout)
                 self._producer.commit_transaction(self._timeout)
 
         self.flush()

@@ -23,7 +23,9 @@ _REFUSALS: dict[Any, str] = {
         "`session_timeout` must lie between the broker's group.min.session.timeout.ms "
         "(6 seconds by default) and its group.max.session.timeout.ms"
     ),
-    errors.InconsistentGroupProtocolError: "other consumers use this job's `name` as their group",
+    errors.InconsistentGroupProtocolError: (
+        "other consumers use this job's `name` as their group; give the job a `name` of its own"
+    ),
     errors.UnsupportedCompressionTypeError: "choose another `compression`",
     errors.IncompatibleBrokerVersion: "the broker is too old",
     **dict.fromkeys(errors.AuthorizationError.__subclasses__(), ""),

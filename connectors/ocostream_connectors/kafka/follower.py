@@ -17,7 +17,7 @@ from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.client import BrokerError
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.state.reading import StateTail
+from ocostream_connectors.kafka.state.reading import StateTail, refuse_anothers
 from ocostream_connectors.kafka.topology import Topology
 
 _PAUSE_SECONDS = 0.5
@@ -90,6 +90,8 @@ class Follower:
             while not self._stop.is_set():
                 try:
                     if (tasks := tail.poll(self._lock)) != self._tasks:
+                        for replica in tail.replicas.values():  # another job may have moved in
+                            refuse_anothers(self._topology, replica.records)
                         self._tasks, self.scorer = tasks, Scorer(tasks.values()) if tasks else None
                     self._announce(tail.current_at, None)
                 except (BrokerError, InputError) as error:  # rights and state can both be mended

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.features.buffers import Mask
+from ocostream.features.buffers import Mask, to_arrow
 from ocostream.schema.batches import FlatBatch
+from ocostream.schema.paths import PARTITION
 from ocostream.schema.values import MICROSECONDS
 from ocostream.stream import Job
 from ocostream.stream.roles import find_labels
@@ -47,7 +48,8 @@ class Inbox:
         self._format = format_of(topology.job, topology.settings, partition.topic)
         self._holds_events = partition.topic == topology.topics.events
         self._holds_labels = partition.topic == topology.topics.labels
-        self._merges = len(topology.inputs(partition.number)) > 1
+        self._shard = partition.number % topology.shards
+        self._merges = len(topology.inputs(self._shard)) > 1
         # Decoding waits its turn, because a message can unpack to far more than its size.
         self._waiting: deque[tuple[Iterator[Piece], int, float]] = deque()
         self._head: Head | None = None
@@ -106,7 +108,17 @@ class Inbox:
             return piece.split(rows)[1]
         return piece
 
+    def _keyed_by_shard(self, piece: Piece) -> Piece:
+        """Once partitions are added, a label can land in another of the shard's than its event."""
+        place = piece.rows.schema.get_field_index(PARTITION)
+        if place < 0 or self.partition.number == self._shard:
+            return piece
+        keys = to_arrow(np.full(len(piece.rows), self._shard))
+        return piece._replace(rows=piece.rows.set_column(place, PARTITION, keys))
+
     def _describe(self, piece: Piece, arrived: float) -> Head:
+        if self._job.labels and self._job.columns.key == PARTITION:
+            piece = self._keyed_by_shard(piece)
         is_label = np.full(len(piece.offsets), not self._holds_events)
         if self._holds_events and self._holds_labels:
             is_label = find_labels(self._job, piece.rows)

@@ -5,9 +5,11 @@ It reads no message, and nothing relies on it for safety: transactional ids do t
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Collection
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, Self
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer
@@ -19,17 +21,34 @@ from ocostream_connectors.kafka.client import BrokerError
 from ocostream_connectors.kafka.connection import connect, translated, within
 from ocostream_connectors.kafka.settings import KafkaSettings
 
-# Sticky, so that a leaver's shard goes to a standby and no other moves. Release 0.1.0 used range.
-_ASSIGNORS = (StickyPartitionAssignor, RangePartitionAssignor)
 _HEARTBEAT_MS = 500  # a member hears of a rebalance at its next heartbeat
+
+
+class _ShardAssignor(StickyPartitionAssignor):  # type: ignore[misc]
+    """Deals out only the partitions that stand for a shard, so that workers get equal shares.
+
+    It is sticky, so that a leaver's shard goes to a standby and no other moves.
+    """
+
+    def __init__(self, shards: int) -> None:
+        super().__init__()
+        self._shards = shards
+
+    def assign(self, cluster: Any, members: Any) -> Any:
+        def shards_of(topic: str) -> set[int]:
+            return {p for p in cluster.partitions_for_topic(topic) or () if p < self._shards}
+
+        view = SimpleNamespace(topics=cluster.topics, partitions_for_topic=shards_of)
+        return super().assign(view, members)
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     """Polls on its own thread, so that a long restore or commit does not cost it its place."""
 
-    def __init__(self, settings: KafkaSettings, group: str) -> None:
+    def __init__(self, settings: KafkaSettings, group: str, shards: int = sys.maxsize) -> None:
         self._settings = settings
         self._group = group
+        self._shards = shards
         self._partitions: frozenset[int] | None = None
         self._fault: Exception | None = None
         self._leaving = threading.Event()
@@ -82,7 +101,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=self._group,
             enable_auto_commit=False,
             allow_auto_create_topics=False,
-            partition_assignment_strategy=_ASSIGNORS,
+            # Release 0.1.0 used range.
+            partition_assignment_strategy=(_ShardAssignor(self._shards), RangePartitionAssignor),
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, _HEARTBEAT_MS),
         )

@@ -7,15 +7,24 @@ from contextlib import closing
 from typing import NamedTuple
 
 from ocostream.errors import InputError
-from ocostream.stream import Batch, Job
+from ocostream.spelling import listing
+from ocostream.stream import Batch, Job, Task
+from ocostream.stream.shards import split_keys
+from ocostream_connectors.kafka.claims import refuse_taken_group, refuse_taken_outputs
 from ocostream_connectors.kafka.client import Partition, transactional_id
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.formats.registry import Registry
 from ocostream_connectors.kafka.inbox import Inbox
 from ocostream_connectors.kafka.merge import Merge
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.shard import refuse_foreign, refuse_lost_offsets, under_job
-from ocostream_connectors.kafka.state.layout import Position
+from ocostream_connectors.kafka.shard import (
+    as_stored,
+    beginning,
+    refuse_lost_offsets,
+    resumed,
+    under_job,
+)
+from ocostream_connectors.kafka.state.layout import Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.topology import Topology
 
@@ -31,20 +40,54 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
     if settings.format == "avro" and settings.registry:
         Registry(settings.registry).check()
     with Cluster(settings) as cluster:
-        topology = Topology.discover(cluster, job, settings)
-        topology.refuse_too_few_state_partitions()
-        topology.create_outputs(cluster, dry_run=True)
+        tasks: dict[str, Task] = {}
+        topology = admit(cluster, job, settings, tasks)
+        for name in topology.missing_outputs:
+            topology.create_output(cluster, name, dry_run=True)
         notes = [f"topic {name!r} will be created" for name in topology.missing_outputs]
         notes += _check_rights(cluster, topology)
-        for number in range(topology.stored_shards):
-            replica = read_live(cluster, topology, number)
-            if manifest := replica.records.manifest():
-                refuse_foreign(topology, manifest)
-                refuse_lost_offsets(cluster, {p: at.offset for p, at in manifest.positions})
-            if task := replica.task():
-                examples = under_job(job, task).status().examples
-                notes.append(f"shard {number} resumes from {examples:,} examples")
+        for shard, task in tasks.items():
+            notes.append(f"shard {shard} resumes from {task.status().examples:,} examples")
+        if split := split_keys(tasks.values()):
+            notes.append(
+                f"{len(split):,} key(s) came to more than one shard, and have a model in each: "
+                f"{listing(split)}. Make `key` the Kafka key of events and labels, and give all "
+                "producers one partitioner"
+            )
         return Checked(notes, _sample(cluster, topology, rows))
+
+
+def admit(
+    cluster: Cluster, job: Job, settings: KafkaSettings, tasks: dict[str, Task] | None = None
+) -> Topology:
+    """Raise what a takeover of any shard would, before a worker joins and disturbs the others.
+
+    It holds one shard's state at a time, unless it is given `tasks` to fill.
+    """
+    topology = Topology.discover(cluster, job, settings)
+    read = cluster.group_offsets(job.name)  # first, since a worker may be making its first commit
+    manifests: dict[int, Manifest] = {}
+    for number in range(topology.stored_shards):
+        replica = read_live(cluster, topology, number)
+        if manifest := replica.records.manifest():
+            manifests[number] = manifest
+        if (tasks is not None or replica.records.job() != job) and (task := replica.task()):
+            task = under_job(job, task)
+            if tasks is not None:
+                tasks[str(number)] = task
+    if not manifests:
+        refuse_taken_group(cluster, topology)
+    topology = as_stored(topology, manifests.values())
+    refuse_taken_outputs(cluster, topology, has_state=bool(manifests))
+    for number in range(topology.shards):
+        if number in manifests:
+            positions = resumed(topology, number, manifests[number])
+            refuse_lost_offsets(cluster, {p: at.offset for p, at in positions.items()})
+        else:
+            beginning(cluster, topology, number, read)
+    topology.refuse_moved_keys()
+    topology.refuse_too_few_state_partitions()
+    return topology
 
 
 def _check_rights(cluster: Cluster, topology: Topology) -> list[str]:

@@ -82,9 +82,14 @@ class PythonReader:
 
 class PythonWriter:
     def __init__(
-        self, settings: KafkaSettings, group: str, transactional_id: str | None, timeout_ms: int
+        self,
+        settings: KafkaSettings,
+        group: str,
+        transactional_id: str | None,
+        timeout_ms: int,
+        metadata: str,
     ) -> None:
-        self._group = group
+        self._group, self._metadata = group, metadata
         self._timeout = settings.timeout
         self._sent: list[Any] = []
         with translated():
@@ -119,15 +124,18 @@ class PythonWriter:
         partition: Partition,
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
     ) -> None:
-        topic, number = partition
+        (topic, number), listed = partition, list(headers)
         messages = zip(keys or [None] * len(values), values, strict=True)
         with translated():
             message = next(messages, None)
             while message:
-                future = self._producer.send(topic, message[1], message[0], partition=number)
+                future = self._producer.send(
+                    topic, message[1], message[0], listed, partition=number
+                )
                 self._sent.append(future)
-                message = python_internals.fill_batch(self._producer, future, messages)
+                message = python_internals.fill_batch(self._producer, future, messages, listed)
 
     def flush(self) -> None:
         # Neither flushing nor committing reports a send that failed, so each is asked.
@@ -141,7 +149,9 @@ class PythonWriter:
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         self.flush()
-        marks = {TopicPartition(*p): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()}
+        marks = {
+            TopicPartition(*p): OffsetAndMetadata(o, self._metadata, -1) for p, o in offsets.items()
+        }
 
         def finish() -> None:
             if marks:

@@ -143,7 +143,9 @@ def forbid_epoch_bumps(producer: Any) -> None:
     _override(producer._transaction_manager, "_supports_epoch_bump", lambda _: lambda: False)
 
 
-def fill_batch(producer: Any, future: Any, messages: Iterator[KeyAndValue]) -> KeyAndValue | None:
+def fill_batch(
+    producer: Any, future: Any, messages: Iterator[KeyAndValue], headers: list[tuple[str, bytes]]
+) -> KeyAndValue | None:
     """Add messages to the batch of the send that gave `future`, and return the first left over.
 
     A batch succeeds or fails as one, so this spares each message the cost of its own future.
@@ -154,7 +156,7 @@ def fill_batch(producer: Any, future: Any, messages: Iterator[KeyAndValue]) -> K
         if not queue or queue[-1].produce_future is not outcome:  # it is on its way already
             return next(messages, None)
         append = queue[-1].records.append
-        return next((m for m in messages if append(now, m[0], m[1]) is None), None)
+        return next((m for m in messages if append(now, m[0], m[1], headers) is None), None)
 
 
 def stop_sending(producer: Any) -> None:

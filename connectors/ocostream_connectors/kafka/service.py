@@ -12,8 +12,8 @@ from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.membership import Membership
 from ocostream_connectors.kafka.precompile import precompile
+from ocostream_connectors.kafka.preflight import admit
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.kafka.worker import Worker
 
 
@@ -35,13 +35,12 @@ def serve(
     `on_start` is given the job and all its shards, before this worker takes any.
     """
     with Cluster(settings) as cluster:
-        topology = Topology.discover(cluster, job, settings).with_outputs(cluster)
-        topology.refuse_too_few_state_partitions()
+        topology = admit(cluster, job, settings).with_outputs(cluster)
         if on_start:
             on_start(job, [str(number) for number in range(topology.shards)])
         precompile(Task(job, warm_start))
         logs.info("started", job=job.name, client=settings.client, shards=topology.shards)
-        with Membership(settings, job.name) as membership:
+        with Membership(settings, job.name, topology.shards) as membership:
             worker = Worker(cluster, topology, membership, warm_start, on_lag, on_ready)
             with closing(worker):
                 items = worker.items(stop or threading.Event(), until_idle)

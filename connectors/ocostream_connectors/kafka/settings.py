@@ -139,6 +139,10 @@ class Topics(NamedTuple):
     def inputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((self.events, self.labels)))
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.predictions, self.rejects, self.state
+
 
 class KafkaSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where a job's messages are, and how to reach them. Times are in seconds."""
@@ -206,7 +210,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                     f"the {role} topic cannot be called {topic!r}: "
                     "Kafka allows letters, digits, '.', '_' and '-'"
                 )
-        names = [*topics.inputs, topics.predictions, topics.rejects, topics.state]
+        names = [*topics.inputs, *topics.outputs]
         if shared := [topic for topic in names if names.count(topic) > 1]:
             raise InputError(f"topic {shared[0]!r} has two roles; only events and labels may share")
         return topics

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ocostream.errors import CheckpointError, InputError
+from ocostream.estimators import from_state
 from ocostream.stream import Job, Task
+from ocostream.stream.identity import check_resumable
 from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.claims import claim_of, refuse_taken_outputs
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.client_factory import open_writer
 from ocostream_connectors.kafka.cluster import Cluster
@@ -20,7 +25,7 @@ from ocostream_connectors.kafka.state.layout import Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_fenced
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.state.writer import StateWriter
-from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.topology import START_OVER, Topology
 
 
 class Shard(NamedTuple):
@@ -36,22 +41,20 @@ def take_over(
     started, job, settings = time.monotonic(), topology.job, topology.settings
     with ExitStack() as on_failure:
         # Once this returns, the last owner's transaction is settled and it can write no more.
-        writer = open_writer(settings, job.name, number)
+        writer = open_writer(settings, job.name, number, claim_of(topology))
         on_failure.callback(writer.close)
         await_markers(cluster, topology, number, topology.outputs(number))
         replica = read_fenced(cluster, topology, number, followed)
-        if manifest := replica.records.manifest():
-            refuse_foreign(topology, manifest)
-        stored = replica.task()
+        manifest, stored = replica.records.manifest(), replica.task()
         task = under_job(job, stored) if stored else Task(job, warm_start)
-        positions = dict(manifest.positions) if manifest else beginning(cluster, topology, number)
-        if positions.keys() != set(topology.inputs(number)):
-            raise InputError(
-                "`key` was added or removed; run `ocostream reset CONFIG` to start over"
-            )
+        if manifest:
+            positions = resumed(topology, number, manifest)
+        else:
+            positions = beginning(cluster, topology, number, cluster.group_offsets(job.name))
+            refuse_taken_outputs(cluster, topology, has_state=False)  # two jobs may start at once
         # A journal is replayed under its snapshot's settings, so new settings need a new snapshot.
         state = StateWriter(replica.records.index, manifest if task is stored else None)
-        sink = TransactionalSink(cluster, topology, number, writer, state)
+        sink = TransactionalSink(cluster, topology, writer, state, replica, positions)
         on_failure.pop_all()
     source = "followed" if replica is followed else "restored"
     logs.info(
@@ -67,19 +70,32 @@ def take_over(
 
 def under_job(job: Job, task: Task) -> Task:
     """Return the task itself if it runs this job, or else a copy that does."""
+    if task.job == job:
+        return task
+    parts = task.parts()
     try:
-        return task if task.job == job else Task.restore(job, task.parts())
+        check_resumable(job, task.job, from_state(parts["prototype"]))
     except CheckpointError as error:
-        raise CheckpointError(f"{error} (`ocostream reset CONFIG` clears the state)") from error
+        raise CheckpointError(f"{error}. After a backup with `export`, {START_OVER}") from error
+    return Task.restore(job, parts)
 
 
-def refuse_foreign(topology: Topology, manifest: Manifest) -> None:
-    if manifest.name != topology.job.name:
-        raise InputError(
-            f"topic {topology.topics.state!r} holds the state of the job {manifest.name!r}; "
-            "use that name, or another `state` topic"
-        )
+def as_stored(topology: Topology, manifests: Iterable[Manifest]) -> Topology:
+    """Return the topology with as many shards as the job's state is divided into."""
+    counts = (m.shards or m.sources[m.events].partitions for m in manifests)
+    return replace(topology, kept_shards=next(counts, None))
+
+
+def resumed(topology: Topology, number: int, manifest: Manifest) -> dict[Partition, Position]:
+    """Return where a shard carries on. A partition that was added since is read from its start."""
     topology.refuse_changes(manifest.sources)
+    inputs, stored = topology.inputs(number), dict(manifest.positions)
+    if stored.keys() != {p for p in inputs if p.number < manifest.sources[p.topic].partitions}:
+        raise InputError(
+            "the stored offsets are for other shards, as `key` was added or removed; change it "
+            "back, or run `ocostream reset CONFIG --reshard`, which keeps the offsets"
+        )
+    return {partition: stored.get(partition, Position(0)) for partition in inputs}
 
 
 def refuse_lost_offsets(cluster: Cluster, offsets: dict[Partition, int]) -> None:
@@ -88,18 +104,23 @@ def refuse_lost_offsets(cluster: Cluster, offsets: dict[Partition, int]) -> None
         if not starts[partition] <= offset <= ends[partition]:
             raise InputError(
                 f"the next offset of {partition} is {offset}, but it now holds {starts[partition]} "
-                f"to {ends[partition]}, so messages were lost; to accept that and carry on, "
-                "run `ocostream reset CONFIG --keep-model`"
+                f"to {ends[partition]}, so messages were lost; to carry on without them, and with "
+                "all that was learnt, run `ocostream reset CONFIG --keep-model`"
             )
 
 
-def beginning(cluster: Cluster, topology: Topology, number: int) -> dict[Partition, Position]:
+def beginning(
+    cluster: Cluster, topology: Topology, number: int, read: Mapping[Partition, int]
+) -> dict[Partition, Position]:
+    """Return where a shard with no state starts, given the offsets of the job's group."""
     inputs, name = topology.inputs(number), topology.job.name
-    if cluster.group_offsets(name).keys() & inputs:
+    if read.keys() & inputs:
         raise InputError(
             f"the group {name!r} has read {topology.topics.events!r} before, but "
-            f"{topology.topics.state!r} holds no state, so predictions would be repeated; "
-            "give this job another name, or run `ocostream reset CONFIG` to start over"
+            f"{topology.topics.state!r} holds no state. If that was another job, give this one "
+            "a `name` of its own. If the state was lost, `ocostream restore CONFIG CKPT` carries "
+            "on from a backup, and `ocostream reset CONFIG --keep-model` with a new model; neither "
+            "predicts an event again"
         )
     starts = cluster.starts(inputs)
     return {partition: Position(starts[partition]) for partition in inputs}

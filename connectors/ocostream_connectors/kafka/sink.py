@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -16,13 +16,15 @@ from ocostream.schema import cells
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.stream import Batch, Outcome, Reject, ShardLostError
 from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.claims import JOB_HEADER
 from ocostream_connectors.kafka.client import SEND_BYTES, BrokerError, MessageWriter, Partition
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.cluster import Cluster, Topic
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.formats.arrow import serialize
 from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.merge import Origin
-from ocostream_connectors.kafka.state.layout import Manifest, Position
+from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position
+from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.state.writer import StateWriter
 from ocostream_connectors.kafka.topology import Topology
 
@@ -32,15 +34,23 @@ if TYPE_CHECKING:
 _REJECT_LOG_SECONDS = 10
 
 
+class _Results(NamedTuple):
+    predictions: Sequence[bytes]
+    keys: list[bytes | None] | None
+    rejects: list[bytes]
+
+
 class TransactionalSink:
     def __init__(
         self,
         cluster: Cluster,
         topology: Topology,
-        shard: int,
         writer: MessageWriter,
         state: StateWriter,
+        replica: Replica,
+        positions: Mapping[Partition, Position],
     ) -> None:
+        shard = replica.records.partition.number
         self.state = state
         self.is_open = False
         """Whether something was written that is not yet committed."""
@@ -50,7 +60,10 @@ class TransactionalSink:
         self._cluster, self._topology, self._shard, self._writer = cluster, topology, shard, writer
         self._checks_markers, self._is_unconfirmed = cluster.may_lose_markers, False
         self._format = format_of(topology.job, topology.settings)
-        self._positions: dict[Partition, Position] = {}
+        self._positions = self._committed = dict(positions)
+        self._uncommitted: list[_Results] = []  # to send again if the state topic is lost
+        self._is_stored = replica.records.last_manifest() is not None
+        self._stored_in, self._state_end = (replica.topic.id, replica.start), replica.position
         self._unlogged: Counter[str] = Counter()
         self._next_log = 0.0
 
@@ -62,25 +75,25 @@ class TransactionalSink:
         )
         predictions = self._format.encode(outcome.predictions) if len(outcome.rows) else []
         rejects = list(self._rejects(origin, outcome))
+        results = _Results(predictions, self._keys(outcome.predictions), rejects)
+        self._uncommitted.append(results)
+        self._positions = dict(origin.positions)
         with self._losing_on_failure():
             if not self.is_open:
                 self.confirm_last_commit()
                 self._writer.begin()
                 self.is_open = True
-            scores = topology.output(topology.topics.predictions, self._shard)
-            self._writer.send(scores, predictions, self._keys(outcome.predictions))
-            self._writer.send(topology.output(topology.topics.rejects, self._shard), rejects)
-        self._positions = dict(origin.positions)
+            self._send(self._writer, results)
         self._unlogged.update(reject.reason for reject in (*batch.unreadable, *outcome.rejects))
         del self._unlogged[DELETE_REASON]
 
     def commit(self, task: Task) -> None:
         started, topology = time.monotonic(), self._topology
-        manifest = Manifest(topology.job.name, topology.sources, list(self._positions.items()))
-        changes = self.state.changes(task, manifest)
         with self._losing_on_failure():
-            self._writer.send(topology.state(self._shard), list(changes.values()), list(changes))
-            self._writer.commit({p: position.offset for p, position in self._positions.items()})
+            changes = self.state.changes(task, Manifest.of(topology, self._positions))
+            self._commit(self._writer, changes)
+        self._committed, self._uncommitted, self._is_stored = self._positions, [], True
+        self._state_end += len(changes) + 1
         self.is_open, self._is_unconfirmed = False, self._checks_markers
         self.commits += 1
         self.commit_seconds = time.monotonic() - started
@@ -91,24 +104,66 @@ class TransactionalSink:
             )
             self._next_log = started + _REJECT_LOG_SECONDS
 
+    def is_state_intact(self, topic: Topic, start: int, end: int) -> bool:
+        """Whether the state partition is as we left it. Our last commit's marker may be late."""
+        return (topic.id, start) == self._stored_in and self._state_end - end in (0, 1)
+
+    def has_committed_all(self, group: Mapping[Partition, int]) -> bool | None:
+        """Whether all that was written is committed, by the group's offsets.
+
+        None if there is nothing of ours to store: no commit yet, or another worker has carried on.
+        """
+        if not self._is_stored:
+            return None
+        if all(group.get(p, 0) <= at.offset for p, at in self._committed.items()):
+            return not self._uncommitted
+        return all(group.get(p) == at.offset for p, at in self._positions.items()) or None
+
+    def commit_anew(
+        self, writer: MessageWriter, index: ChunkIndex, task: Task, *, resend: bool
+    ) -> None:
+        """Replace the records of `index` by a whole snapshot, in a transaction of a new writer."""
+        erased, manifest = index.erase(), Manifest.of(self._topology, self._positions)
+        changes = erased | StateWriter(index, None).changes(task, manifest)
+        writer.begin()
+        for results in self._uncommitted if resend else ():
+            self._send(writer, results)
+        self._commit(writer, changes)
+
     def confirm_last_commit(self) -> None:
-        if self._is_unconfirmed:
+        if self._is_unconfirmed and not self.is_lost:
             topology, shard = self._topology, self._shard
             await_markers(self._cluster, topology, shard, topology.outputs(shard))
             self._is_unconfirmed = False
 
+    def lose(self, cause: str) -> None:
+        self.is_lost, self.is_open = True, False
+        logs.warning("shard_lost", shard=self._shard, cause=cause)
+
     def close(self) -> None:
         self._writer.close()
+
+    def _send(self, writer: MessageWriter, results: _Results) -> None:
+        topology, (predictions, keys, rejects) = self._topology, results
+        topics, headers = topology.topics, [(JOB_HEADER, topology.job.name.encode())]
+        writer.send(topology.output(topics.predictions, self._shard), predictions, keys, headers)
+        writer.send(topology.output(topics.rejects, self._shard), rejects, None, headers)
+
+    def _commit(self, writer: MessageWriter, changes: Changes) -> None:
+        writer.send(self._topology.state(self._shard), list(changes.values()), list(changes))
+        offsets = {partition: at.offset for partition, at in self._positions.items()}
+        writer.commit(offsets)
 
     @contextmanager
     def _losing_on_failure(self) -> Iterator[None]:
         # Nothing is aborted or retried here. The next takeover settles the open transaction, and
         # the state topic then says whether it happened.
+        if self.is_lost:
+            raise ShardLostError
         try:
             yield
         except BrokerError as error:
-            self.is_lost, self.is_open = True, False
-            logs.warning("shard_lost", shard=self._shard, cause=str(error))
+            self.lose(str(error))
             raise ShardLostError from error
 
     def _keys(self, predictions: pa.RecordBatch) -> list[bytes | None] | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ocostream.errors import InputError
-from ocostream.schema.paths import HEADERS
+from ocostream.schema.paths import HEADERS, PARTITION
 from ocostream.stream import Job
 from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
 from ocostream_connectors.kafka.client_factory import open_reader
@@ -19,17 +19,30 @@ _COMPACT = {"cleanup.policy": "compact"}
 _SMALL = _COMPACT | {"segment.bytes": str(64 << 20), "delete.retention.ms": "600000"}
 _PROMPT = _SMALL | {"segment.ms": "600000", "max.compaction.lag.ms": "3600000"}
 _STATE_CONFIGS = (_PROMPT, _SMALL, _COMPACT)
-_START_OVER = "run `ocostream reset CONFIG` to start over"
+
+START_OVER = (
+    "`ocostream reset CONFIG` starts afresh: it erases what was learnt, and predicts every event "
+    "again unless given `--to latest`"
+)
+_KEEP_MODEL = "`ocostream reset CONFIG --keep-model`"
 
 
 @dataclass(frozen=True)
 class Topology:
-    """With a key, shard p is partition p of every topic. Without, shard 0 is all of them."""
+    """Of n shards, shard s reads each input partition p with p % n == s.
+
+    Partitioners take a key's hash modulo the count. So when a count is multiplied, every key stays
+    with its shard, and the job carries on with the shards that it has.
+    """
 
     job: Job
     settings: KafkaSettings
     topics: Topics
     found: Mapping[str, Topic]
+    kept_shards: int | None = None
+    """How many shards the stored state is divided into, once that is known."""
+    moved_from: str | None = None
+    """The events topic that the job is leaving."""
 
     @classmethod
     def discover(cls, cluster: Cluster, job: Job, settings: KafkaSettings) -> Topology:
@@ -37,43 +50,46 @@ class Topology:
         topics = settings.topics(job.name)
         if settings.labels and not job.labels:
             raise InputError("`labels` under [kafka] needs a [labels] section")
+        if settings.client == "confluent" and not (job.name.isascii() and job.name.isprintable()):
+            raise InputError(
+                'client = "confluent" cannot commit for a `name` that is not plain ASCII'
+            )
         found = cluster.describe(set(topics))
         if missing := [name for name in topics.inputs if name not in found]:
             raise InputError(
                 f"topic {missing[0]!r} does not exist; create it, or fill it with "
                 "`ocostream produce CONFIG FILE`"
             )
-        events, labels = found[topics.events].partitions, found[topics.labels].partitions
-        if job.columns.key and events != labels:
-            raise InputError(
-                f"with a key, a label must land in its event's partition, but {topics.events!r} "
-                f"has {events} partitions and {topics.labels!r} has {labels}; make them equal"
-            )
         if topics.state in found and cluster.cleanup_policy(topics.state) != "compact":
             raise InputError(
                 f"topic {topics.state!r} would lose the model to retention; "
-                "set its cleanup.policy to compact alone"
+                "if it is this job's alone, set its cleanup.policy to compact; if not, name "
+                "another `state` topic"
             )
         return cls(job, settings, topics, found)
 
     def with_outputs(self, cluster: Cluster) -> Topology:
         """Create the topics that the service writes, where they are missing."""
-        self.create_outputs(cluster)
-        return self.discover(cluster, self.job, self.settings) if self.missing_outputs else self
-
-    def create_outputs(self, cluster: Cluster, dry_run: bool = False) -> None:
         for name in self.missing_outputs:
-            choices = _STATE_CONFIGS if name == self.topics.state else ()
-            cluster.create(name, self.shards, *choices, dry_run=dry_run)
+            self.create_output(cluster, name)
+        return replace(self, found={**self.found, **cluster.describe(self.topics.outputs)})
+
+    def create_output(self, cluster: Cluster, name: str, dry_run: bool = False) -> None:
+        choices = _STATE_CONFIGS if name == self.topics.state else ()
+        cluster.create(name, self.shards, *choices, dry_run=dry_run)
 
     @property
     def missing_outputs(self) -> list[str]:
-        outputs = (self.topics.predictions, self.topics.rejects, self.topics.state)
-        return [name for name in outputs if name not in self.found]
+        return [name for name in self.topics.outputs if name not in self.found]
+
+    def reads(self, events: str) -> bool:
+        return events in (self.topics.events, self.moved_from)
 
     @property
     def shards(self) -> int:
-        return self.found[self.topics.events].partitions if self.job.columns.key else 1
+        if not self.job.columns.key:
+            return 1
+        return self.kept_shards or self.found[self.topics.events].partitions
 
     @property
     def stored_shards(self) -> int:
@@ -90,9 +106,8 @@ class Topology:
         return open_reader(self.settings, self.job.name, offsets, has_headers)
 
     def inputs(self, shard: int) -> list[Partition]:
-        if self.job.columns.key:
-            return [Partition(name, shard) for name in self.topics.inputs]
-        return [Partition(n, p) for n, t in self.sources.items() for p in range(t.partitions)]
+        sources, step = self.sources.items(), self.shards
+        return [Partition(n, p) for n, t in sources for p in range(shard, t.partitions, step)]
 
     def output(self, topic: str, shard: int) -> Partition:
         return Partition(topic, shard % self.found[topic].partitions)
@@ -100,7 +115,10 @@ class Topology:
     def outputs(self, shard: int) -> list[Partition]:
         """Return the partitions that a shard's transactions write."""
         results = (self.topics.predictions, self.topics.rejects)
-        return [*(self.output(topic, shard) for topic in results), self.state(shard)]
+        return [
+            *(self.output(topic, shard) for topic in results if topic in self.found),
+            self.state(shard),
+        ]
 
     def state(self, shard: int) -> Partition:
         return Partition(self.topics.state, shard)
@@ -108,31 +126,52 @@ class Topology:
     def refuse_too_few_state_partitions(self) -> None:
         if 0 < self.stored_shards < self.shards:
             raise InputError(
-                f"topic {self.topics.events!r} has {self.shards} partitions, but the state in "
-                f"{self.topics.state!r} is for {self.stored_shards}; {_START_OVER}"
+                f"the job has {self.shards} shards, but topic {self.topics.state!r} has "
+                f"{self.stored_shards} partitions; add partitions to it"
             )
 
-    def refuse_changes_since(self, cluster: Cluster) -> None:
-        """Raise if the input topics are no longer as they were found."""
+    def refuse_moved_keys(self) -> None:
+        """Raise unless each key's events and labels all come to one shard, as they did before."""
+        if self.job.columns.key == PARTITION and not self.job.labels:
+            return
+        for name, topic in self.sources.items():
+            if not topic.partitions % self.shards:
+                continue
+            if not self.kept_shards:
+                raise InputError(
+                    "with a key, a label must land in its event's partition, but "
+                    f"{self.topics.events!r} has {self.shards} partitions and {name!r} has "
+                    f"{topic.partitions}; make them equal"
+                )
+            multiple = topic.partitions + -topic.partitions % self.shards
+            raise InputError(
+                f"topic {name!r} has {topic.partitions} partitions, which is no multiple of the "
+                f"job's {self.shards} shards, so keys would leave their models. Raise it to "
+                f"{multiple} partitions, and the job carries on. Or `ocostream reset CONFIG "
+                "--reshard` keeps the models and the offsets, but not the figures"
+            )
+
+    def refreshed(self, cluster: Cluster) -> Topology:
+        """Take in the input's new partitions, and raise on any other change."""
         now = cluster.describe(self.topics.inputs)
         if missing := [name for name in self.topics.inputs if name not in now]:
             raise BrokerError(f"topic {missing[0]!r} does not exist")
-        replace(self, found=now).refuse_changes(self.sources)
+        topology = replace(self, found={**self.found, **now}, kept_shards=self.shards)
+        topology.refuse_changes(self.sources)
+        return topology
 
     def refuse_changes(self, before: Mapping[str, Topic]) -> None:
-        """Raise unless the input topics are those that state was built from."""
-        carry_on = f"{_START_OVER}, adding --keep-model to keep what was learnt"
+        """Raise unless the input topics are those that state was built from, or have only grown."""
         if before.keys() != self.sources.keys():
             raise InputError(
                 f"the state in {self.topics.state!r} comes from {', '.join(before)}, not "
-                f"{', '.join(self.sources)}; give this job another name, or {carry_on}"
+                f"{', '.join(self.sources)}; change `labels` back or, if that is meant, run "
+                f"{_KEEP_MODEL}, which keeps the models and the place among the events"
             )
         for name, now in self.sources.items():
-            if now.partitions != before[name].partitions:
-                advice = f"keys have moved, so {_START_OVER}" if self.job.columns.key else carry_on
+            if not now.continues(before[name]):
                 raise InputError(
-                    f"topic {name!r} went from {before[name].partitions} to {now.partitions} "
-                    f"partitions; {advice}"
+                    f"topic {name!r} was deleted and made again; {_KEEP_MODEL} keeps the models "
+                    "and reads it from its start, or with `--to latest` skips what it holds now"
                 )
-            if not now.is_same(before[name]):
-                raise InputError(f"topic {name!r} was deleted and made again; {carry_on}")
+        self.refuse_moved_keys()

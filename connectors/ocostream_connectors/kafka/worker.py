@@ -16,6 +16,7 @@ from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partit
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.inbox import Inbox
 from ocostream_connectors.kafka.membership import Membership
+from ocostream_connectors.kafka.rescue import rescue
 from ocostream_connectors.kafka.shard import Shard, refuse_lost_offsets, take_over
 from ocostream_connectors.kafka.state.reading import StateTail
 from ocostream_connectors.kafka.topology import Topology
@@ -65,7 +66,10 @@ class Worker:
                 yield None
             except BrokerError as error:
                 yield from self._back_off(error, stop)
-        yield from self._finish()
+        try:
+            yield from self._finish()
+        except BrokerError as error:
+            logs.warning("stopped_unconfirmed", cause=str(error))
 
     def commit_interval(self, name: str) -> float:
         shard, least = self._shards[int(name)], self._topology.settings.commit_interval
@@ -86,6 +90,7 @@ class Worker:
             # If we were fenced, hear from the group first, or we would fence the new owner.
             self._pause = max(self._pause, _PAUSE_AFTER_LOSS)
             raise BrokerError("a transaction failed")
+        yield from self._release(self._outgrown())
         partitions = self._membership.partitions
         wanted = (
             None if partitions is None else {p for p in partitions if p < self._topology.shards}
@@ -102,7 +107,14 @@ class Worker:
                 time.sleep(_POLL_SECONDS)
                 return
             self._close_reader()
-            yield from self._take_over(min(missing), missing)
+            self._look_at_topics()
+            if not any(shard.sink.is_lost for shard in self._shards.values()):
+                yield from self._take_over(min(missing), missing)
+
+    def _outgrown(self) -> list[int]:
+        """Return the shards that have gained partitions, and so must be taken over afresh."""
+        inputs = self._topology.inputs
+        return [n for n, shard in self._shards.items() if len(shard.inboxes) < len(inputs(n))]
 
     def _take_over(self, number: int, missing: set[int]) -> Items:
         followed = self._standby.replicas
@@ -125,11 +137,22 @@ class Worker:
         yield from self._release(list(self._shards))
 
     def _release(self, numbers: list[int]) -> Items:
+        """Commit shards and let go of them, once their stored state is known to be there."""
         for number in numbers:
             yield Revoked(str(number))
-            self._shards.pop(number).sink.close()
             self._close_reader()
-            logs.info("shard_released", shard=number)
+        try:
+            changed = self._with_changed_state(numbers)
+            for number in numbers:
+                self._shards[number].sink.close()
+                if number in changed:
+                    rescue(self._cluster, self._topology, number, self._shards[number])
+                del self._shards[number]
+                logs.info("shard_released", shard=number)
+        except BrokerError:
+            for number in self._shards.keys() & numbers:  # so that they are released again
+                self._shards[number].sink.is_lost = True
+            raise
 
     def _work(self) -> Items:
         if self._reader is None and self._shards:
@@ -182,8 +205,8 @@ class Worker:
                     self._refresh_ends()
 
     def _refresh_ends(self) -> None:
-        """Look at the input topics: have they changed, and where do they end?"""
-        self._topology.refuse_changes_since(self._cluster)
+        """Look at the topics: have they changed, and where does the input end?"""
+        self._look_at_topics()
         for partition, end in self._cluster.ends(self._inboxes).items():
             self._inboxes[partition].ends.append(end)
         for shard in self._shards.values():
@@ -195,12 +218,28 @@ class Worker:
             self._pause = _FIRST_PAUSE
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
 
+    def _look_at_topics(self) -> None:
+        self._topology = self._topology.refreshed(self._cluster)
+        running = [number for number, shard in self._shards.items() if not shard.sink.is_lost]
+        for number in self._with_changed_state(running):
+            self._shards[number].sink.lose("its stored state was changed by someone else")
+
+    def _with_changed_state(self, numbers: list[int]) -> list[int]:
+        cluster, name = self._cluster, self._topology.topics.state
+        if not numbers or not (topic := cluster.describe([name]).get(name)):
+            return numbers
+        partitions = [self._topology.state(n) for n in numbers if n < topic.partitions]
+        starts, ends = cluster.starts(partitions), cluster.ends(partitions, committed=False)
+        sinks = {p: self._shards[p.number].sink for p in partitions}
+        intact = {p.number for p in sinks if sinks[p].is_state_intact(topic, starts[p], ends[p])}
+        return [number for number in numbers if number not in intact]
+
     def _drained(self) -> Generator[Assigned | Batch | Revoked | None, None, bool]:
         """Return whether all that the topics hold is committed, by this worker or by others."""
         if any(inbox.is_behind for inbox in self._inboxes.values()):
             return False
         self._refresh_ends()
-        if any(inbox.is_behind for inbox in self._inboxes.values()):
+        if self._outgrown() or any(inbox.is_behind for inbox in self._inboxes.values()):
             return False
         yield from self._batches(draining=True)
         others = set(range(self._topology.shards)) - self._shards.keys()

@@ -16,6 +16,8 @@ HISTOGRAMS = {
 }
 GAUGES = {
     "ready": "1 if this process could do work now.",
+    "config_info": "Always 1. Its fingerprint differs between workers whose settings do.",
+    "split_keys": "Keys that more than one of this process's shards has met.",
     "running_loss": "Mean loss of the served predictions since the start.",
     "baseline_loss": "A baseline's mean loss since the start.",
     "window_loss": "Mean loss of the served predictions over the window.",

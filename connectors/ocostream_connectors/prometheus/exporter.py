@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+import zlib
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+import msgspec
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from ocostream.stream import Listener
@@ -29,7 +31,7 @@ class Exporter(Listener):
     """Serves /metrics, /healthz and /readyz on `listen` until it is closed.
 
     A scrape shows committed work only. It reads values that the runner swaps in and never changes,
-    so the two share no lock.
+    and the tasks' lists of keys, so the two share no lock.
     """
 
     def __init__(self, name: str, listen: str) -> None:
@@ -49,8 +51,13 @@ class Exporter(Listener):
         """Say whether this process could do work now. It starts as not ready."""
         self._collector.ready = ready
 
-    def expect(self, job: Job, shards: Iterable[str]) -> None:
-        """Start these shards' counters at zero, so that a takeover and its work show as a rise."""
+    def expect(self, job: Job, shards: Iterable[str], topics: Sequence[str] = ()) -> None:
+        """Start these shards' counters at zero, so that a takeover and its work show as a rise.
+
+        It also publishes a fingerprint of the job and its topics, which all workers should share.
+        """
+        settings = msgspec.json.encode((job, topics), order="deterministic")
+        self._collector.fingerprint = f"{zlib.crc32(settings):08x}"
         zeros = ShardCounters(outcomes=dict.fromkeys(RULES if job.labels else (), 0))
         for shard in shards:
             self._collector.counters.setdefault(shard, zeros)
@@ -73,6 +80,7 @@ class Exporter(Listener):
         counters = self._collector.counters.get(shard, ShardCounters()).advanced(status, status)
         self._collector.counters[shard] = replace(counters, assignments=counters.assignments + 1)
         self._collector.gauges[shard] = ShardGauges(status, time.time())
+        self._collector.tasks[shard] = task
 
     def on_batch(self, task: Task, batch: Batch, outcome: Outcome, seconds: float) -> None:
         counters = self._collector.counters[batch.shard]
@@ -93,6 +101,6 @@ class Exporter(Listener):
         self._collector.gauges[shard] = last.after(status)
 
     def on_drop(self, shard: str) -> None:
-        del self._collector.gauges[shard]
+        del self._collector.gauges[shard], self._collector.tasks[shard]
         self._collector.lags.pop(shard, None)
         self._uncommitted_delays.pop(shard, None)

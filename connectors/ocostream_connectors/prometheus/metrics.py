@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from prometheus_client import Metric
 
+from ocostream.stream.shards import split_keys
 from ocostream_connectors.prometheus.catalog import BY_TYPE, REJECT_REASONS
 from ocostream_connectors.prometheus.counters import Histogram, ShardCounters
 from ocostream_connectors.prometheus.peaks import Peaks
 
 if TYPE_CHECKING:
     from ocostream.meter import Reading
-    from ocostream.stream import Status
+    from ocostream.stream import Status, Task
 
 MAX_NAMES = 50
 """Features or experts shown for a shard: the least healthy, and the heaviest."""
@@ -58,6 +59,8 @@ class ShardCollector:
 
     model: str
     ready: bool = False
+    fingerprint: str | None = None
+    tasks: dict[str, Task] = field(default_factory=dict)
     counters: dict[str, ShardCounters] = field(default_factory=dict)
     gauges: dict[str, ShardGauges] = field(default_factory=dict)
     lags: dict[str, int] = field(default_factory=dict)
@@ -78,6 +81,9 @@ class ShardCollector:
 
     def _points(self) -> Iterator[Point]:
         yield Point("ready", self.ready)
+        if self.fingerprint:
+            yield Point("config_info", 1, {"fingerprint": self.fingerprint})
+        yield Point("split_keys", len(split_keys(self.tasks.copy().values())))
         for shard, counters in self.counters.copy().items():
             yield from _on_shard(shard, _work(counters))
         for shard, gauges in self.gauges.copy().items():

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from ocostream.errors import InputError
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import options as opt
 from ocostream_connectors.cli.options import flag, option
@@ -50,14 +51,20 @@ def restore(
 
 def forget(
     config: opt.ConfigPath,
-    key: Annotated[str, option("The key to erase.", "VALUE")],
+    key: Annotated[str | None, option("The key to erase.", "VALUE")] = None,
+    pending: Annotated[bool, flag("--pending", "Drop all events that wait for labels.")] = False,
     yes: opt.Yes = False,
 ) -> None:
-    """Erase a key's model and pending events from a stopped service."""
+    """Erase a key, or the waiting events, from a stopped service."""
+    if pending == (key is not None):
+        raise InputError("say what to forget: either --key VALUE or --pending")
     settings = configs.load(config)
     from ocostream_connectors.cli import models
 
-    models.forget(settings, key, confirmed=yes)
+    if key is None:
+        models.forget_pending(settings, confirmed=yes)
+    else:
+        models.forget(settings, key, confirmed=yes)
 
 
 def reset(
@@ -66,10 +73,18 @@ def reset(
     to: Annotated[
         Literal["earliest", "latest"], option("Where to read on from. Default: earliest.")
     ] = "earliest",
+    reshard: Annotated[
+        bool, flag("--reshard", "Keep the models and offsets, with a shard for each partition.")
+    ] = False,
+    moved_from: Annotated[
+        str | None, option("Keep the state of this job, which read TOPIC until now.", "TOPIC")
+    ] = None,
     yes: opt.Yes = False,
 ) -> None:
     """Erase a stopped Kafka service's state, to start afresh."""
     settings = configs.load(config)
     from ocostream_connectors.cli import topics
 
-    topics.reset(settings, to, keep_model=keep_model, confirmed=yes)
+    topics.reset(
+        settings, to, keep_model=keep_model, reshard=reshard, moved_from=moved_from, confirmed=yes
+    )

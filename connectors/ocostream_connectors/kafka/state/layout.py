@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -16,9 +17,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import msgspec
 
 from ocostream import checkpoint
+from ocostream.checkpoint import format1
 from ocostream.errors import CheckpointError
+from ocostream.stream import Job
+from ocostream.stream.progress import read_progress
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Topic
+from ocostream_connectors.kafka.topology import START_OVER, Topology
 
 if TYPE_CHECKING:
     from ocostream.checkpoint import State
@@ -50,6 +55,17 @@ class Manifest(msgspec.Struct, frozen=True):
     follows: str | None = None
     """The digest of the state that the journal's newest entry turns into this one."""
     replay_seconds: float = 0.0
+    shards: int | None = None
+    """How many a job with a key has. Up to release 0.2, it had one for each partition."""
+
+    @classmethod
+    def of(cls, topology: Topology, positions: Mapping[Partition, Position]) -> Manifest:
+        shards = topology.shards if topology.job.columns.key else None
+        return cls(topology.job.name, topology.sources, list(positions.items()), shards=shards)
+
+    @property
+    def events(self) -> str:
+        return next(iter(self.sources))
 
 
 class ChunkIndex:
@@ -128,13 +144,29 @@ class StateRecords:
         if not self._values:
             return None
         try:
-            fields = checkpoint.decode(self._values.get(MANIFEST_KEY, b""))
-            manifest = msgspec.convert(fields, Manifest)
+            manifest = self._decoded_manifest()
         except (CheckpointError, msgspec.ValidationError) as error:
             raise self._unusable(f"its manifest cannot be read: {error}") from error
         if manifest.digest != self.index.digest:
             raise self._unusable("records are missing or altered")
         return manifest
+
+    @property
+    def is_damaged(self) -> bool:
+        manifest = self.last_manifest()
+        return bool(self._values) and not (manifest and manifest.digest == self.index.digest)
+
+    def last_manifest(self) -> Manifest | None:
+        """Return the manifest if it can be read, whatever has become of the chunks."""
+        with suppress(CheckpointError, msgspec.ValidationError):
+            return self._decoded_manifest()
+        return None
+
+    def job(self) -> Job | None:
+        """Return the job that the snapshot was stored under, if that can be read."""
+        with suppress(CheckpointError), checkpoint.refusing_inconsistency():
+            return read_progress(format1.upgraded_task(self.snapshot()))[0]
+        return None
 
     def part(self, name: str) -> State:
         keys = takewhile(self._values.__contains__, _keys(name))
@@ -144,10 +176,13 @@ class StateRecords:
         names = (name for name in self.index.part_names() if not name.startswith(JOURNAL))
         return checkpoint.Lazy({name: partial(self.part, name) for name in names})
 
+    def _decoded_manifest(self) -> Manifest:
+        return msgspec.convert(checkpoint.decode(self._values.get(MANIFEST_KEY, b"")), Manifest)
+
     def _unusable(self, cause: str) -> CheckpointError:
         return CheckpointError(
-            f"the state in {self.partition} cannot be used ({cause}); "
-            "run `ocostream reset CONFIG` to start over"
+            f"the state in {self.partition} cannot be used ({cause}). With a backup, `ocostream "
+            f"restore CONFIG CKPT` carries on from where the job stopped. Without, {START_OVER}"
         )
 
 

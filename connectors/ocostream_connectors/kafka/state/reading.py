@@ -8,11 +8,13 @@ from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 from ocostream.errors import CheckpointError
 from ocostream.stream import Task
-from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
+from ocostream_connectors.kafka.client import BrokerError, MessageReader, Messages, Partition
 from ocostream_connectors.kafka.client_factory import open_reader
 from ocostream_connectors.kafka.cluster import Cluster, Topic
+from ocostream_connectors.kafka.state.layout import StateRecords
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.ownership import refuse_another_job
 
 _POLL_SECONDS, _POLL_MESSAGES = 0.05, 1000
 _REFRESH_SECONDS = 0.5
@@ -30,18 +32,40 @@ def read_fenced(
 
 
 def read_live(cluster: Cluster, topology: Topology, number: int) -> Replica:
-    """Read a shard's last commit, while a worker may be running it."""
-
-    def attempt() -> Replica:
+    """Read a shard's last commit, while a worker may be running it. It may prove damaged."""
+    for _ in range(3):  # compaction may remove a chunk that was replaced after the read began
         replica = _new_replica(cluster, topology, number)
-        _read_to_end(cluster, topology, replica, committed=True).records.manifest()
-        return replica
+        if not _read_to_end(cluster, topology, replica, committed=True).records.is_damaged:
+            break
+    return replica
 
-    # Compaction may remove a chunk that the worker replaced after the read began.
-    for _ in range(2):
-        with suppress(CheckpointError):
-            return attempt()
-    return attempt()
+
+def read_between(
+    topology: Topology, partition: Partition, start: int, end: int, headers: bool = False
+) -> Iterator[Messages]:
+    """Yield committed messages until `end` is passed. Markers take up offsets too."""
+    if start >= end:
+        return
+    settings, heard = topology.settings, time.monotonic()
+    with closing(open_reader(settings, topology.job.name, {partition: start}, headers)) as reader:
+        while start < end:
+            for messages in reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
+                yield messages
+                start, heard = max(start, messages.position), time.monotonic()
+            if time.monotonic() - heard > settings.timeout:
+                raise BrokerError(f"reading {partition} stalled at {start} of {end}")
+
+
+def refuse_anothers(topology: Topology, records: StateRecords) -> None:
+    """Raise if the records are another job's, by whatever of them can still be read."""
+    manifest, job = records.last_manifest(), records.job()
+    refuse_another_job(
+        topology.job,
+        f"topic {topology.topics.state!r}",
+        manifest.name if manifest else job.name if job else None,
+        job.columns.target if job else None,
+        repr(manifest.events) if manifest and not topology.reads(manifest.events) else None,
+    )
 
 
 def _state_topic(cluster: Cluster, topology: Topology) -> Topic:
@@ -58,19 +82,13 @@ def _new_replica(cluster: Cluster, topology: Topology, number: int) -> Replica:
 def _read_to_end(
     cluster: Cluster, topology: Topology, replica: Replica, committed: bool
 ) -> Replica:
-    partition, settings = replica.records.partition, topology.settings
+    """All state is read through here, so nobody gets another job's."""
+    partition = replica.records.partition
     end = cluster.ends([partition], committed)[partition]
-    if replica.position < end:  # markers take up offsets, so no record need be just below `end`
-        reader = open_reader(settings, topology.job.name, {partition: replica.position})
-        with closing(reader):
-            heard = time.monotonic()
-            while replica.position < end:
-                for messages in reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
-                    replica.add(messages)
-                    heard = time.monotonic()
-                if time.monotonic() - heard > settings.timeout:
-                    raise BrokerError(f"reading {partition} stalled at {replica.position} of {end}")
+    for messages in read_between(topology, partition, replica.position, end):
+        replica.add(messages)
     replica.apply_before(end)
+    refuse_anothers(topology, replica.records)
     return replica
 
 
@@ -118,7 +136,9 @@ class StateTail:
         for number in range(topic.partitions):
             if number not in self.replicas or self.replicas[number].topic != topic:
                 self.close()
-                self.replicas[number] = read_live(cluster, topology, number)
+                replica = read_live(cluster, topology, number)
+                replica.records.manifest()  # raises if it is damaged
+                self.replicas[number] = replica
         self.replicas = {number: self.replicas[number] for number in range(topic.partitions)}
         offsets = {topology.state(n): replica.position for n, replica in self.replicas.items()}
         self._ends, self._asked_at = cluster.ends(offsets), asked_at

@@ -27,7 +27,7 @@ class Replica:
     def __init__(self, partition: Partition, topic: Topic, start: int) -> None:
         self.records = StateRecords(partition)
         self.topic = topic
-        self.position = start
+        self.start = self.position = start
         self._incomplete: list[tuple[int, bytes, bytes | None]] = []
         self._task: Task | None = None
         self._entries: list[State] = []

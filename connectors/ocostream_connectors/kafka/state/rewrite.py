@@ -4,80 +4,104 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import Self
+from dataclasses import replace
 
 from ocostream.errors import InputError
 from ocostream.stream import Job
+from ocostream_connectors.kafka.claims import claim_of, refuse_taken_group, refuse_taken_outputs
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.client_factory import open_writer
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.state.layout import Changes, Position
-from ocostream_connectors.kafka.state.reading import read_fenced
+from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position
+from ocostream_connectors.kafka.state.reading import read_between, read_live
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
 
 
 @contextmanager
-def stopped(job: Job, settings: KafkaSettings) -> Iterator[tuple[Cluster, Topology]]:
+def rewriting(
+    job: Job, settings: KafkaSettings, moved_from: str | None = None
+) -> Iterator[Rewrite]:
+    """Commit what is staged when the block ends. Until then, nothing is created or fenced."""
     with Cluster(settings) as cluster:
-        if members := cluster.members(job.name):
-            raise InputError(
-                f"{members} worker(s) of {job.name!r} are running; stop them first "
-                "(one that was killed counts until its session times out)"
-            )
-        yield cluster, Topology.discover(cluster, job, settings).with_outputs(cluster)
+        topology = replace(Topology.discover(cluster, job, settings), moved_from=moved_from)
+        yield (rewrite := Rewrite(cluster, topology))
+        rewrite.commit()
 
 
 class Rewrite:
-    """Commits what was staged when its block ends, and nothing if the block raises.
+    """A stopped job's own state, and the changes to make to it.
 
     It writes as shard 0, so after a kill the first worker to start aborts what was left open.
     """
 
     def __init__(self, cluster: Cluster, topology: Topology) -> None:
-        self._cluster, self._topology = cluster, topology
-        self._read_up_to: dict[int, int] = {}
+        self.cluster, self.topology = cluster, topology
+        self.replicas: dict[int, Replica] = {}
+        self.manifests: dict[int, Manifest] = {}
+        """Of the shards whose state is usable."""
         self._changes: dict[int, Changes] = {}
         self._offsets: dict[Partition, int] = {}
+        for number in range(topology.stored_shards):
+            await_markers(cluster, topology, number, topology.outputs(number))
+            self.replicas[number] = replica = read_live(cluster, topology, number)
+            if not replica.records.is_damaged and (manifest := replica.records.manifest()):
+                self.manifests[number] = manifest
+        if not self.manifests:
+            refuse_taken_group(cluster, topology)
+        if members := cluster.members(topology.job.name):
+            raise InputError(
+                f"{members} worker(s) of {topology.job.name!r} are running; stop them first "
+                "(one that was killed counts until its session times out)"
+            )
 
-    def __enter__(self) -> Self:
-        self._writer = open_writer(self._topology.settings, self._topology.job.name, 0)
-        return self
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        with closing(self._writer):
-            if error is None and self._changes:
-                self._commit()
-
-    def read(self, number: int) -> Replica:
-        self._fence(number)
-        await_markers(self._cluster, self._topology, number, self._topology.outputs(number))
-        replica = read_fenced(self._cluster, self._topology, number)
-        self._read_up_to[number] = replica.position
-        return replica
+    def index(self, number: int) -> ChunkIndex:
+        return self.replicas[number].records.index if number in self.replicas else ChunkIndex()
 
     def stage(self, number: int, changes: Changes, positions: Mapping[Partition, Position]) -> None:
         self._changes[number] = changes
         self._offsets |= {partition: position.offset for partition, position in positions.items()}
 
-    def _commit(self) -> None:
-        topology, expected_ends = self._topology, {}
-        self._writer.begin()
-        for number, changes in self._changes.items():
-            self._writer.send(topology.state(number), list(changes.values()), list(changes))
-            expected_ends[topology.state(number)] = self._read_up_to[number] + len(changes)
-        self._writer.flush()
-        # A worker that starts from now on waits behind these records. One that started since the
-        # state was read is fenced here, and if it has committed, its records show.
-        for number in self._changes:
-            self._fence(number)
-        if self._cluster.ends(expected_ends, committed=False) != expected_ends:
-            raise InputError("a worker started meanwhile, so nothing was changed; stop it first")
-        self._writer.commit(self._offsets)
-        await_markers(self._cluster, topology, 0, list(expected_ends))
+    def commit(self) -> None:
+        if not self._changes:
+            return
+        cluster, topology = self.cluster, self.topology
+        if self._offsets:  # they claim the output topics
+            refuse_taken_outputs(cluster, topology, has_state=bool(self.manifests))
+            topology = topology.with_outputs(cluster)
+            if topology.stored_shards < topology.shards:
+                cluster.grow(topology.topics.state, topology.shards)
+        writer = open_writer(topology.settings, topology.job.name, 0, claim_of(topology))
+        with closing(writer):
+            self._fence()
+            ends = cluster.ends(map(topology.state, self._changes), committed=False)
+            self._refuse_overtaken(any(self._has_news(*end) for end in ends.items()))
+            writer.begin()
+            for number, changes in self._changes.items():
+                writer.send(topology.state(number), list(changes.values()), list(changes))
+                ends[topology.state(number)] += len(changes)
+            writer.flush()
+            # A worker that starts from now on waits behind these records. One that started since
+            # the check above is fenced here, and if it has committed, its records show.
+            self._fence()
+            self._refuse_overtaken(cluster.ends(ends, committed=False) != ends)
+            writer.commit(self._offsets)
+            await_markers(cluster, topology, 0, list(ends))
 
-    def _fence(self, number: int) -> None:
-        if number != 0:
-            open_writer(self._topology.settings, self._topology.job.name, number).close()
+    def _fence(self) -> None:
+        cluster, topology = self.cluster, self.topology
+        for number in self._changes:
+            if number != 0:
+                open_writer(topology.settings, topology.job.name, number).close()
+            await_markers(cluster, topology, number, [topology.state(number)])
+
+    def _has_news(self, partition: Partition, end: int) -> bool:
+        replica = self.replicas.get(partition.number)
+        later = read_between(self.topology, partition, replica.position if replica else 0, end)
+        return any(messages.offsets for messages in later)
+
+    def _refuse_overtaken(self, is_overtaken: bool) -> None:
+        if is_overtaken:
+            raise InputError("a worker ran meanwhile, so nothing was changed; stop it first")
