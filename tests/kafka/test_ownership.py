@@ -1,6 +1,7 @@
 """No job takes, changes or shows what is another's: its name, its state or its output topics."""
 
 import json
+import threading
 from contextlib import closing
 
 import msgspec
@@ -11,7 +12,7 @@ from ocostream_connectors import kafka
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.client_factory import open_writer
 from tests.cli.commands import Background, refusal, succeeds
-from tests.kafka.rig import KEYED, KEYED_LATE, PLAIN, clicks, messages, wait_for, weights
+from tests.kafka.rig import KEYED, KEYED_LATE, PLAIN, backtest, clicks, messages, wait_for, weights
 from tests.kafka.test_state import served
 from tests.prometheus.server import fetch
 
@@ -190,6 +191,23 @@ def test_a_worker_that_would_drop_waiting_events_never_joins(rig_for):
     assert f"Dropped {waiting} " in succeeds("forget", careless.config(), "--pending", "--yes").out
     careless.serve()
     assert weights(*careless.tasks()) == learnt and waiting > 100
+
+
+def test_a_rolling_restart_to_a_new_threshold_keeps_the_waiting_events(rig_for):
+    old, batches = rig_for(KEYED_LATE, partitions=2), messages(KEYED_LATE, clicks(600), rows=300)
+    new = old.variant(msgspec.structs.replace(KEYED_LATE, model=Model(threshold=0.2)))
+    stop_old, takeovers = threading.Event(), Takeovers()
+    old.produce(batches[:1])
+    with old.serving(stop=stop_old):
+        wait_for(lambda: old.committed() == len(batches[0].rows))
+        with new.serving(takeovers):
+            wait_for(lambda: takeovers.count)
+            old.produce(batches[1:])
+            stop_old.set()
+            wait_for(lambda: old.committed() == 1200)
+    new.settle()
+    assert len(new.predictions()) == 600
+    assert weights(*new.tasks()) == weights(backtest(new.job, batches)[0])
 
 
 def test_workers_show_one_fingerprint_until_their_settings_differ(rig_for):

@@ -50,8 +50,6 @@ def _follower(source: Path) -> tuple[str, AbstractContextManager[Models]]:
         return config.name, kafka.Follower(config.job, config.kafka)
     if not (config.file and config.file.state):
         raise InputError("there is no model to follow: add [kafka], or `state` under [file]")
-    path, check = (
-        Path(config.file.state, CHECKPOINT),
-        partial(refuse_anothers, config.job, config.file),
-    )
+    path = Path(config.file.state, CHECKPOINT)
+    check = partial(refuse_anothers, config.job, config.file)
     return config.name, CheckpointFollower(path, must_exist=False, check=check)
