@@ -139,15 +139,13 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
             case "dormant":
                 return upgraded_model(part, prototype)
             case "meter":
-                return upgraded_meter(part)
+                return _upgraded_meter(part)
         return part
 
     return Lazy({name: functools.partial(upgraded, name) for name in parts})
 
 
-def upgraded_meter(state: State) -> State:
-    if TAG in state:
-        return state
+def _upgraded_meter(state: State) -> State:
     held = {name: _meter(state[name]) for name in state.keys() & {"past", "recent", "pending"}}
     return _tagged("meter", state | held)
 

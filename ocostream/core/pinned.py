@@ -30,7 +30,7 @@ class Pinned(Container, Generic[Item]):
     """A growing list of values of one type. It keeps their arrays alive; kernels check no index."""
 
     def __init__(self, first: Item) -> None:
-        self.sample = first
+        self.sample: Item = first
         self.shape = _shape_number(first)
         self._items: list[Item | _Unviewed] = [first]
         if self.shape not in _stores:

@@ -1,6 +1,6 @@
 """river estimators on top of the compiled learners."""
 
-from ocostream.checkpoint import State, format1, refusing_inconsistency
+from ocostream.checkpoint import State, refusing_inconsistency, upgraded_estimator
 from ocostream.estimators.base import Estimator
 from ocostream.estimators.boosted import BoostedClassifier, BoostedRegressor
 from ocostream.estimators.classifiers import HingeClassifier, ParameterFreeClassifier
@@ -8,7 +8,6 @@ from ocostream.estimators.ensembles import BlendClassifier, BlendRegressor
 from ocostream.estimators.intervals import IntervalRegressor
 from ocostream.estimators.multiclass import MulticlassClassifier
 from ocostream.estimators.regressors import ExpertAggregator, ParameterFreeRegressor
-from ocostream.estimators.released import Fleet
 from ocostream.models.steps import LEARN, PREDICT, Steps
 
 __all__ = [
@@ -21,7 +20,6 @@ __all__ = [
     "BoostedRegressor",
     "Estimator",
     "ExpertAggregator",
-    "Fleet",
     "HingeClassifier",
     "IntervalRegressor",
     "MulticlassClassifier",
@@ -46,7 +44,7 @@ STORABLE = (
 def from_state(state: State) -> Estimator:
     """Return the estimator whose `state()` this is."""
     with refusing_inconsistency():
-        state = format1.upgraded_estimator(state)
+        state = upgraded_estimator(state)
         for cls in STORABLE:
             if cls.__name__ == state["class"]:
                 return cls._from_state(state)

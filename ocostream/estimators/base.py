@@ -16,7 +16,7 @@ from ocostream.core.arrays import Floats
 from ocostream.core.losses import Objective
 from ocostream.errors import CheckpointError
 from ocostream.estimators import mistakes
-from ocostream.estimators.row_buffer import RowBuffer, buffers
+from ocostream.estimators.row_buffer import RowBuffer, ServedRow, buffers
 from ocostream.features import Encoded, encode
 from ocostream.features.dicts import Features
 from ocostream.features.frames import CodeEncoder, coded_columns, encode_sparse_frame
@@ -25,15 +25,17 @@ from ocostream.features.lexicon import hashable, storable
 from ocostream.models.decision import Decision
 from ocostream.models.explanations.contributions import Contributions
 from ocostream.models.explanations.reasons import explain_row
-from ocostream.models.model_set import ModelSet
-from ocostream.models.steps import LEARN, PREDICT, PREDICTION, ModelSpec, every_row
+from ocostream.models.model_set import ModelSet, lone_set
+from ocostream.models.served import Served, unserved
+from ocostream.models.spec import ModelSpec
+from ocostream.models.steps import LEARN, PREDICT, every_row
 from ocostream.models.targets import Target, as_weight, as_weights, new_target
 from ocostream.recipes.base import Recipe
 from ocostream.schema.encoder import EventEncoder
 from ocostream.schema.schema import Schema
 
 Other = TypeVar("Other", bound="Estimator")
-_ESTIMATOR = stored("estimator")
+_ESTIMATOR = stored("estimator", version=2)
 
 
 class Estimator(base.Estimator):
@@ -46,10 +48,9 @@ class Estimator(base.Estimator):
     _codes = CodeEncoder()
     _stores_zeros = False  # as format 1 did, of a pandas Sparse column
 
-    def _start(self, spec: ModelSpec, kind: type[ModelSet] = ModelSet) -> None:
+    def _start(self, spec: ModelSpec) -> None:
         self._target = new_target(spec.objective)
-        self.model_set = kind(spec)
-        self.model_set.add(None)
+        self.model_set = lone_set(spec)
 
     @property
     def objective(self) -> Objective:
@@ -76,9 +77,11 @@ class Estimator(base.Estimator):
         label, weight = self._target.label(y), 1.0 if w == 1.0 else as_weight(w)
         row = self._fill(x, True)
         row.label[0], row.weight[0] = label, weight
-        if self.model_set.needs_names and row.has_categories:
+        models = self.model_set
+        if models.needs_names and row.has_categories:
             self._note(row.encoded())
-        if self.model_set.run_pinned(row.works, 1, 2):
+        batches = (row.served.get(models.layout_name) or row.serve_for(models)).batches
+        if models.take_steps(batches, 1, 2):
             self._note(row.encoded())
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
@@ -92,7 +95,7 @@ class Estimator(base.Estimator):
         or a weight is refused, no row is learnt.
         """
         served = self._serve_and_learn(X, y, w)
-        return self._target.decision.probability(served[:, PREDICTION].copy())
+        return self._target.decision.probability(served["prediction"])
 
     def explain_one(self, x: Features) -> dict[Hashable, float]:
         """Return each column's part of the margin of `x`, largest first, and then "(base)".
@@ -131,7 +134,8 @@ class Estimator(base.Estimator):
 
     def copied_into(self, other: Other) -> Other:
         """Return an estimator like `other` that holds as much of this one's model as it can."""
-        estimator = other.with_model_set(self.model_set.copy_as(type(other.model_set)))
+        spec = dataclasses.replace(self.model_set.spec, trees=other.model_set.spec.trees)
+        estimator = other.with_model_set(self.model_set.copy_under(spec))
         estimator.schema, estimator._target = copy.deepcopy((self.schema, self._target))
         estimator._codes, estimator._stores_zeros = self._codes, self._stores_zeros
         return estimator
@@ -147,11 +151,10 @@ class Estimator(base.Estimator):
         fields = _ESTIMATOR.fields(state)
         learner = {"learner": from_state(fields["learner"])} if fields["learner"] else {}
         estimator = cls(**fields["settings"], **learner)
-        spec: Any = estimator.model_set.spec
         if not isinstance(recipe := from_state(fields["recipe"]), Recipe):
             raise CheckpointError(f"the checkpoint holds {recipe!r} in place of a recipe")
-        models = type(estimator.model_set)(dataclasses.replace(spec, recipe=recipe))
-        models.add(None, fields["model"])
+        spec = dataclasses.replace(estimator.model_set.spec, recipe=recipe)
+        models = lone_set(spec, None, fields["model"])
         models.lexicon.extend(fields["names"])
         estimator._target.restore(fields.get("target", {}))
         if schema := fields.get("schema"):
@@ -196,12 +199,13 @@ class Estimator(base.Estimator):
         if len(lexicon).bit_length() > known.bit_length() and not self.schema:
             mistakes.check_categories(lexicon)
 
-    def _serve_one(self, x: Features) -> memoryview[float]:
-        row = self._fill(x)
-        self.model_set.take_steps(row.works, 0, 1)
-        return row.served
+    def _serve_one(self, x: Features) -> ServedRow:
+        row, models = self._fill(x), self.model_set
+        served = row.served.get(models.layout_name) or row.serve_for(models)
+        models.take_steps(served.batches, 0, 1)
+        return served
 
-    def _serve_many(self, X: Any) -> Floats:
+    def _serve_many(self, X: Any) -> Served:
         rows = self._encode(X).rows
         return self.model_set.score(rows, [None], np.zeros(rows.n_rows(), np.int64))
 
@@ -213,11 +217,12 @@ class Estimator(base.Estimator):
         """Return the contributions to what a blend mixes: the prediction, or `label`'s chance."""
         return self._explain(x)
 
-    def _serve_and_learn(self, X: Any, y: Any, w: Any) -> Floats:
+    def _serve_and_learn(self, X: Any, y: Any, w: Any) -> Served:
         encoded, models = self._encode(X, learn=True), self.model_set
         count = encoded.rows.n_rows()
         labels, weights = self._target.labels(y, count), as_weights(w, count)
-        steps, served = every_row(count, PREDICT | LEARN), np.empty((count, models.brief_width))
+        steps = every_row(count, PREDICT | LEARN)
+        served = unserved(models.layout, count, has_late_labels=False)
         if models.needs_names:
             self._note(encoded)
         if settled := models.run(encoded.rows, steps, labels, weights, served):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Hashable
 from typing import Any, ClassVar, Literal, Self, cast
 
@@ -9,7 +10,6 @@ from ocostream.estimators.base import Estimator
 from ocostream.estimators.classifiers import BinaryClassifier, ParameterFreeClassifier
 from ocostream.estimators.linear import MAX_FEATURES, LinearEstimator
 from ocostream.estimators.regressors import ParameterFreeRegressor, Regressor
-from ocostream.models.boosted import BoostedModelSet
 from ocostream.models.importances import importances
 from ocostream.recipes.base import Recipe
 
@@ -20,7 +20,7 @@ class BoostedEstimator(Estimator):
     linear_class: ClassVar[type[LinearEstimator]]
 
     def _start_boosted(self) -> None:
-        self._start(self._new_linear().model_set.spec, BoostedModelSet)
+        self._start(dataclasses.replace(self._new_linear().model_set.spec, trees=True))
 
     @classmethod
     def on_top_of(cls, linear: LinearEstimator) -> Self:
@@ -37,9 +37,7 @@ class BoostedEstimator(Estimator):
     @property
     def importances(self) -> dict[Hashable, float]:
         """Each column's share of how much the margin varies, largest first. They sum to 1."""
-        models = cast(BoostedModelSet, self.model_set)
-        with models.boosters.writing, models.lock:
-            return importances([models[0]], models.boosters[0], models.lexicon)
+        return importances(self.model_set)
 
     def _new_linear(self) -> LinearEstimator:
         return cast(LinearEstimator, cast(Any, self.linear_class)(**self.settings()))

@@ -13,8 +13,7 @@ from ocostream.estimators.frames import probabilities_like, series_like
 from ocostream.estimators.linear import MAX_FEATURES, LinearEstimator
 from ocostream.features.dicts import Features
 from ocostream.models.explanations.contributions import Contributions
-from ocostream.models.linear import LinearModel
-from ocostream.models.steps import MARGIN, PREDICTION
+from ocostream.models.linear.stage import LinearStage
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.portfolio import classifier_portfolio
 
@@ -22,7 +21,7 @@ from ocostream.recipes.portfolio import classifier_portfolio
 class BinaryClassifier(Estimator, base.Classifier):
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Return the probabilities of False and True."""
-        positive = self._target.decision.probability(self._serve_one(x)[PREDICTION])
+        positive = self._target.decision.probability(self._serve_one(x).prediction[0])
         return {False: 1.0 - positive, True: positive}
 
     def predict_one(self, x: Features, **kwargs: Any) -> bool:
@@ -31,18 +30,18 @@ class BinaryClassifier(Estimator, base.Classifier):
 
     def margin_one(self, x: Features) -> float:
         """Return the score that the loss is taken on. It is positive where True is likelier."""
-        return self._serve_one(x)[MARGIN] + self._target.decision.margin_offset
+        return float(self._serve_one(x).columns["margin"][0]) + self._target.decision.margin_offset
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for False and one for True."""
-        return probabilities_like(X, self._target.columns(self._serve_many(X))["probability"])
+        return probabilities_like(X, self._target.answers(self._serve_many(X))["probability"])
 
     def predict_many(self, X: Any) -> Any:
         """Return what `predict_one` would for each row."""
-        return series_like(X, self._target.columns(self._serve_many(X))["prediction"])
+        return series_like(X, self._target.answers(self._serve_many(X))["prediction"])
 
     def _explain_forecast(self, x: Features, label: Any) -> Contributions:
-        link = cast(LinearModel, self.model_set[0]).link
+        link = cast(LinearStage, self.model_set.base).models[0].link
         chance = link if label == 1 else lambda margin: (label == 0) * (1.0 - link(margin))
         return self._explain(x).through(chance)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Iterator
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 
 import numpy as np
 
@@ -19,14 +20,14 @@ from ocostream.estimators.regressors import ExpertAggregator, ParameterFreeRegre
 from ocostream.estimators.row_buffer import RowBuffer
 from ocostream.features import Encoded
 from ocostream.features.dicts import Features
-from ocostream.models.intervals.model_sets import IntervalModelSet, with_coverage
-from ocostream.models.model_set import ModelSet
+from ocostream.models.model_set import ModelSet, lone_set
 from ocostream.models.targets import new_target
 from ocostream.schema.schema import Schema
 
 if TYPE_CHECKING:
     from river.conf import Interval
 
+Model = TypeVar("Model", bound=Estimator)
 LEAST_COVERAGE, MOST_COVERAGE = 0.01, 0.9999
 
 _REGRESSORS = {
@@ -78,13 +79,13 @@ class IntervalRegressor(Regressor):
                 f"not {coverage!r}"
             )
         self.coverage = coverage
-        self.model = model.with_model_set(with_coverage(model.model_set, float(coverage)))
+        self.model = _with_coverage(model, float(coverage))
         self.model.schema = copy.deepcopy(model.schema)
         self._target = new_target(self.model_set.spec.objective)
 
     @property
-    def model_set(self) -> IntervalModelSet:  # type: ignore[override]
-        return cast(IntervalModelSet, self.model.model_set)
+    def model_set(self) -> ModelSet:  # type: ignore[override]
+        return self.model.model_set
 
     @property
     def schema(self) -> Schema | None:
@@ -104,15 +105,14 @@ class IntervalRegressor(Regressor):
             return self.model.predict_one(x)
         from river.conf import Interval  # slow to load
 
-        with self.model_set.lock:
-            self._serve_one(x)
-            return Interval(*self.model_set.latest_ends(0))
+        served = self._serve_one(x).columns
+        return Interval(float(served["lower"][0]), float(served["upper"][0]))
 
     def predict_many(self, X: Any, with_interval: bool = False) -> Any:
         """Return the prediction for each row, or the columns prediction, lower and upper."""
         if not with_interval:
             return self.model.predict_many(X)
-        columns = self._target.columns(self._serve_many(X))
+        columns = self.model_set.answers(self._serve_many(X), self._target)
         return columns_like(X, list(columns), np.column_stack(list(columns.values())))
 
     def predict_learn_many(
@@ -123,7 +123,7 @@ class IntervalRegressor(Regressor):
         Returns what each row was given before it was learnt: its prediction, or an array with the
         columns prediction, lower and upper.
         """
-        columns = self._target.columns(self._serve_and_learn(X, y, w))
+        columns = self.model_set.answers(self._serve_and_learn(X, y, w), self._target)
         return np.column_stack(list(columns.values())) if with_interval else columns["prediction"]
 
     def state(self) -> State:
@@ -140,10 +140,8 @@ class IntervalRegressor(Regressor):
         own = state["interval"]
         estimator = cls(_REGRESSORS[own["model"]]._from_state(state), own["coverage"])
         # The regressor alone left out what the intervals had learnt.
-        models = type(estimator.model_set)(estimator.model_set.spec)
-        models.add(None, state["model"])
-        models.lexicon = estimator.model_set.lexicon
-        return estimator.with_model_set(models)
+        models = estimator.model_set
+        return estimator.with_model_set(lone_set(models.spec, models.lexicon, state["model"]))
 
     def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
         return self.model._fill(x, learn)
@@ -166,6 +164,11 @@ def under_coverage(estimator: Estimator, coverage: float | None) -> Estimator:
     model: Estimator = point_model(estimator)
     if coverage is not None:
         return IntervalRegressor(cast(Regressor, model), coverage)
-    if isinstance(model.model_set, IntervalModelSet):
-        return model.with_model_set(with_coverage(model.model_set, None))
-    return model
+    return _with_coverage(model, None) if model.model_set.spec.objective.coverage else model
+
+
+def _with_coverage(model: Model, coverage: float | None) -> Model:
+    spec = model.model_set.spec
+    objective = dataclasses.replace(spec.objective, coverage=coverage)
+    models = model.model_set.copy_under(dataclasses.replace(spec, objective=objective))
+    return model.with_model_set(models)

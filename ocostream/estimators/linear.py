@@ -14,7 +14,9 @@ from ocostream.features.dicts import Features, in_order
 from ocostream.features.keys import Category
 from ocostream.features.scales import INTERCEPT
 from ocostream.models.coefficients import Coefficients, coefficients, slot_weights
-from ocostream.models.linear import LinearModel, LinearSpec
+from ocostream.models.linear.model import LinearModel
+from ocostream.models.linear.stage import LinearStage
+from ocostream.models.spec import ModelSpec
 from ocostream.recipes.base import Recipe
 
 MAX_FEATURES = 1 << 18
@@ -33,7 +35,7 @@ class LinearEstimator(Estimator):
         goal = Objective(
             fit_intercept=self.fit_intercept, standardize=self.standardize, **objective
         )
-        self._start(LinearSpec(goal, recipe, int(self.max_features)))
+        self._start(ModelSpec(goal, recipe, int(self.max_features)))
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -63,9 +65,9 @@ class LinearEstimator(Estimator):
 
     @property
     def _model(self) -> LinearModel:
-        return cast(LinearModel, self.model_set[0])
+        return cast(LinearStage, self.model_set.base).models[0]
 
     def _coefficients(self) -> Coefficients:
         with self.model_set.lock:
-            names = self.model_set.lexicon.names(self.model_set.feature_keys(0))
+            names = self.model_set.lexicon.names(self.model_set.base.feature_keys(0))
             return coefficients(self._model, names)

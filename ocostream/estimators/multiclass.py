@@ -25,11 +25,8 @@ from ocostream.features import Encoded
 from ocostream.features.dicts import Features
 from ocostream.models.explanations.contributions import Contributions, one_margin
 from ocostream.models.importances import importances
-from ocostream.models.multiclass import (
-    BoostedMulticlassModelSet,
-    MulticlassModelSet,
-    MulticlassSpec,
-)
+from ocostream.models.multiclass.stage import ClassStage
+from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, PREDICT, every_row
 from ocostream.models.targets import ManyClasses, as_weights
 
@@ -59,7 +56,6 @@ class MulticlassClassifier(Estimator, base.Classifier):
     (['winter', 'spring', 'summer'], 'summer')
     """
 
-    model_set: MulticlassModelSet
     _target: ManyClasses
 
     def __init__(self, model: BinaryClassifier | None = None) -> None:
@@ -68,9 +64,9 @@ class MulticlassClassifier(Estimator, base.Classifier):
         self.model = model
         linear = (model or ParameterFreeClassifier()).model_set.spec
         objective = dataclasses.replace(linear.objective, loss="softmax", radius=None)
-        spec = MulticlassSpec(objective, linear.recipe, linear.max_features, linear.objective)
-        has_trees = isinstance(model, BoostedClassifier)
-        self._start(spec, BoostedMulticlassModelSet if has_trees else MulticlassModelSet)
+        self._start(
+            dataclasses.replace(linear, objective=objective, class_objective=linear.objective)
+        )
 
     @property
     def classes(self) -> list[Hashable]:
@@ -80,11 +76,7 @@ class MulticlassClassifier(Estimator, base.Classifier):
     @property
     def importances(self) -> dict[Hashable, float]:
         """Each column's share of how much the margins vary, largest first. They sum to 1."""
-        models = self.model_set
-        with models.boosters.writing, models.lock:
-            linear = [models[member] for member in models.members(0)]
-            booster = models.boosters[0] if models.has_trees else None
-            return importances(linear, booster, models.lexicon)
+        return importances(self.model_set)
 
     def learn_one(self, x: Features, y: Any, w: float = 1.0) -> None:
         """Learn from one row, which counts `w` times as much as a row of weight 1."""
@@ -139,33 +131,36 @@ class MulticlassClassifier(Estimator, base.Classifier):
 
     def _learnt_classes(self) -> list[Hashable]:
         """A job names the classes of all its keys, and one key's model may know fewer."""
-        return self.classes[: len(self.model_set.members(0))]
+        return self.classes[: self._n_learnt_classes()]
+
+    def _n_learnt_classes(self) -> int:
+        return len(cast(ClassStage, self.model_set.base).members(0))
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         binary = state["settings"]["model"]
         model = binary and cast(Any, _BINARY[binary["class"]])._from_state(binary)
         estimator = super()._from_state(state | {"settings": {"model": model}})
-        if len(estimator.model_set.members(0)) > len(estimator.classes):
+        if estimator._n_learnt_classes() > len(estimator.classes):
             raise ValueError("some classes have no names")
         return estimator
 
     def _stored_settings(self) -> State:
         return {"model": self.model and self.model.clone().state()}
 
-    def _learn(self, encoded: Encoded, y: Any, w: Any) -> Floats:
+    def _learn(self, encoded: Encoded, y: Any, w: Any) -> Served:
         models, count = self.model_set, encoded.rows.n_rows()
         weights = as_weights(w, count)
         with models.lock:
             labels = self._target.numbers(y, weights > 0.0)
             models.expect_classes(len(self._target.classes))
             self._note(encoded)
-        served = np.empty((count, models.served_width))
+            served = unserved(models.layout, count, has_late_labels=False)
         models.run(encoded.rows, every_row(count, PREDICT | LEARN), labels, weights, served)
         return served
 
-    def _probabilities(self, served: Floats) -> Floats:
-        known, count = self.model_set.probabilities(served), len(self._target.classes)
+    def _probabilities(self, served: Served) -> Floats:
+        known, count = np.exp(served["log_probabilities"]), len(self._target.classes)
         # One key's model may not have met all of its job's classes.
         return np.pad(known, ((0, 0), (0, count)))[:, :count] if known.shape[1] != count else known
 

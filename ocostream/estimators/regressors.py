@@ -18,8 +18,8 @@ from ocostream.estimators.linear import MAX_FEATURES, LinearEstimator
 from ocostream.estimators.row_buffer import RowBuffer
 from ocostream.features import Category, Encoded, encode
 from ocostream.features.dicts import Features, as_number
-from ocostream.models.experts import ExpertModel, ExpertSpec, read_shares
-from ocostream.models.steps import PREDICTION
+from ocostream.models.experts import MAX_EXPERTS, ExpertStage, read_shares
+from ocostream.models.spec import ModelSpec
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.portfolio import (
     Blend,
@@ -35,11 +35,11 @@ _LOSSES = ("squared", "absolute", "quantile")
 class Regressor(Estimator, base.Regressor):
     def predict_one(self, x: Features) -> float:
         """Return the prediction for one row."""
-        return self._serve_one(x)[PREDICTION]
+        return self._serve_one(x).prediction[0]
 
     def predict_many(self, X: Any) -> Any:
         """Return the prediction for each row."""
-        return series_like(X, self._serve_many(X)[:, PREDICTION].copy())
+        return series_like(X, self._serve_many(X)["prediction"])
 
 
 class ParameterFreeRegressor(LinearEstimator, Regressor):
@@ -131,14 +131,14 @@ class ExpertAggregator(Regressor):
         self.quantile = quantile
         self.learner = learner
         objective = Objective(loss, quantile, experts=True, fit_intercept=False, standardize=False)
-        spec = ExpertSpec(objective, learner or expert_portfolio())
-        self._start(spec)
+        self._start(ModelSpec(objective, learner or expert_portfolio(), MAX_EXPERTS))
 
     @property
     def weights(self) -> dict[Hashable, float]:
         """Each expert's share of the mix when all are present. The shares sum to 1."""
         with self.model_set.lock:
-            model, keys = cast(ExpertModel, self.model_set[0]), self.model_set.feature_keys(0)
+            stage = cast(ExpertStage, self.model_set.base)
+            model, keys = stage.models[0], stage.feature_keys(0)
             shares = np.zeros(len(keys))
             read_shares(model, dense_row(shares), shares)
             return dict(zip(self.model_set.lexicon.names(keys), shares.tolist(), strict=True))

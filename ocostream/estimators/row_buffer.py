@@ -16,12 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.pinned import Pinned
 from ocostream.errors import InputError
 from ocostream.features import Encoded, RawRows
 from ocostream.features.dicts import Features, InOrder, encode_values, in_order, names_of
 from ocostream.features.keys import Category, column_key
-from ocostream.models.steps import blank_work
+from ocostream.models.model_set import ModelSet
+from ocostream.models.served import Served, unserved
+from ocostream.models.steps import LEARN, PREDICT, StepBatch, Steps
 
 _NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])
 _IMMUTABLE = _NUMBERS | {str, type(None)}
@@ -49,8 +50,19 @@ def _order_of(names: tuple[Hashable, ...], keeps_order: bool) -> _Order:
     return _Order(columns, keys, values_of, pack_into, names_categories, fits_any_dict)
 
 
+class ServedRow:
+    """The columns of the buffer's row, for models of one layout."""
+
+    __slots__ = ("batches", "columns", "prediction")
+
+    def __init__(self, models: ModelSet, batch: StepBatch[None]) -> None:
+        self.columns: Served = unserved(models.layout, 1, has_late_labels=False)
+        self.batches = models.pinned(batch, self.columns)
+        self.prediction = _floats(self.columns["prediction"])
+
+
 class RowBuffer:
-    """Holds one row as work for the loop."""
+    """Holds one row as a batch of two steps: step 0 predicts it, and step 1 also learns it."""
 
     def __init__(self) -> None:
         self.has_text = False
@@ -90,9 +102,13 @@ class RowBuffer:
     def has_categories(self) -> bool:
         return self.has_text or self._order.names_categories
 
+    def serve_for(self, models: ModelSet) -> ServedRow:
+        """Make the entry of `served` that these models lack."""
+        return self.served.setdefault(models.layout_name, ServedRow(models, self._batch))
+
     def rows(self) -> RawRows:
         """Return a view of the row."""
-        starts, keys, values, _ = self.works[0].rows
+        starts, keys, values, _ = self._batch.rows
         return RawRows(starts, keys[: starts[1]], values[: starts[1]])
 
     def encoded(self) -> Encoded:
@@ -120,18 +136,20 @@ class RowBuffer:
         count = len(order.keys)
         if count > len(self._keys):
             self._allocate(2 * count)
-        rows = self.works[0].rows
+        rows = self._batch.rows
         rows.keys[:count], rows.starts[1] = order.keys, count
         self._order, self._values, self.has_text = order, None, False
         self._values_of, self._name_count = order.values_of, count if order.fits_any_dict else -1
         self._write = functools.partial(order.pack_into, rows.values.data, 0)
 
     def _allocate(self, width: int) -> None:
-        work = blank_work(width)
-        self.works = Pinned(work)
-        self.served = _floats(work.served[0])
-        self.label, self.weight = _floats(work.labels), _floats(work.weights)
-        self._keys = work.rows.keys
+        firsts = np.zeros(2, np.int64)
+        steps = Steps(firsts, firsts, np.array([PREDICT, PREDICT | LEARN], np.int8))
+        rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), np.zeros(width))
+        self._batch = StepBatch(steps, rows, np.zeros(1), np.ones(1), None)
+        self.served: dict[str, ServedRow] = {}
+        self.label, self.weight = _floats(self._batch.labels), _floats(self._batch.weights)
+        self._keys = rows.keys
 
 
 def _floats(array: Floats) -> memoryview[float]:

@@ -38,7 +38,10 @@ class Lexicon:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._table = key_table(min(limit, 16))
+        self.clear()
+
+    def clear(self) -> None:
+        self._table = key_table(min(self.limit, 16))
         self._names: list[Hashable] = []
         self._sources: Pinned[Sources] | None = None
         self._with_sources = 0
@@ -107,6 +110,12 @@ class Lexicon:
         part = Lexicon(self.limit)
         part._append(np.array(known, np.int64), [self._lookup(key) for key in known])
         return part
+
+    def keep(self, keys: Ints) -> None:
+        """Forget all names but those of these keys."""
+        kept = self.part(keys)
+        self.clear()
+        self._append(kept._table.keys[: len(kept)], kept._names)
 
     def state(self, start: int = 0, stop: int | None = None) -> State:
         """Return the entries from `start` to `stop`, or all of them."""

@@ -90,11 +90,6 @@ class BestMix(NamedTuple):
         return value(_least_kinked(linear - (tilts * heights) @ self.offsets, errors))
 
 
-def best_mix(extra: Floats) -> BestMix:
-    """Start after rows of which only each expert's total is known, and so bounds a mix's."""
-    return BestMix(extra, np.zeros(len(extra)), np.zeros((0, len(extra))), lacks_rows=True)
-
-
 def served_margins(objective: Objective, block: ScoredRows) -> Floats:
     """Under the hinge loss a block holds probabilities, which blur a large margin."""
     if objective.loss != "hinge":

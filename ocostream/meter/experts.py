@@ -14,7 +14,7 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import Objective
-from ocostream.meter.best_mix import BestMix, best_mix, served_margins
+from ocostream.meter.best_mix import BestMix, served_margins
 from ocostream.meter.block import ScoredRows
 from ocostream.meter.design import Design, DesignColumns
 from ocostream.meter.reading import Kind
@@ -57,7 +57,7 @@ class BestExperts(NamedTuple):
         self, objective: Objective, block: ScoredRows, columns: DesignColumns, design: Design
     ) -> BestExperts:
         rows, keys, values = forecasts_in(block)
-        known, self = np.isin(keys, self.keys), self._with_mix(objective)
+        known = np.isin(keys, self.keys)
         if not known.all():
             self = self._admit(np.unique(keys[~known]))
             known = np.isin(keys, self.keys)
@@ -91,23 +91,18 @@ class BestExperts(NamedTuple):
             return _least_on_simplex(self.products[1:, 1:])
         extra = float(self.extra.min())
         if self._mixes():
-            extra = min(extra, self._with_mix(objective).mix.extra(objective))
+            extra = min(extra, self.mix.extra(objective))
         return max(self.paid + extra, 0.0)
 
     def describe(self, objective: Objective) -> tuple[str, Kind]:
         if not self._mixes():
             return "best expert", "approximate" if self.overflowed else "exact"
-        mix = self._with_mix(objective).mix
+        mix = self.mix
         kind: Kind = "approximate" if mix.lacks_rows else "estimate" if mix.bar else "exact"
         return "best convex mix of the experts", kind
 
     def _mixes(self) -> bool:
         return len(self.keys) <= MOST_MIXED
-
-    def _with_mix(self, objective: Objective) -> BestExperts:
-        """Format 1 kept only each expert's total."""
-        has_none = len(self.mix.tangents) < len(self.keys) and objective.loss != "squared"
-        return self._replace(mix=best_mix(self.extra)) if has_none and self._mixes() else self
 
     def _admit(self, new: Ints) -> BestExperts:
         room = MOST_EXPERTS - len(self.keys)

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ocostream.checkpoint import State, format1, from_state, stored, to_state
+from ocostream.checkpoint import State, from_state, stored, to_state
 from ocostream.core.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.losses import Objective
@@ -165,7 +165,7 @@ class Monitor:
 
     @classmethod
     def from_state(cls, state: State) -> Monitor:
-        state = _METER.fields(format1.upgraded_meter(state))
+        state = _METER.fields(state)
         monitor = cls(Objective(**state["objective"]), state["window"], state["baselines"])
         monitor._past = from_state(state["past"], monitor._past)
         monitor._recent = [from_state(block, monitor._empty) for block in state["recent"]]

@@ -1,1 +1,1 @@
-"""Compiled models, their targets, and the one set that runs them."""
+"""A model is a list of stages. A `ModelSet` runs them for each of a job's keys."""

@@ -13,7 +13,7 @@ from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, dense_row
 from ocostream.features.scales import INTERCEPT
-from ocostream.models.linear import LinearModel
+from ocostream.models.linear.model import LinearModel
 
 
 class Coefficients(NamedTuple):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, NamedTuple, cast
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -12,18 +11,29 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.jit import compiled, kernel
 from ocostream.core.limits import LARGEST_LABEL
-from ocostream.core.losses import KINDS, LOG, Loss, Objective
+from ocostream.core.losses import KINDS, LOG, Loss
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.table import ABSENT, KeyTable, key_table
 from ocostream.features.keys import is_category
-from ocostream.features.raw import RawRow
-from ocostream.models.steps import LEARN, MARGIN, MEMBERS, PREDICT, PREDICTION
-from ocostream.recipes.base import Recipe
-from ocostream.recipes.portfolio import Blend, start_mixer
+from ocostream.features.raw import Encoded, RawRow
+from ocostream.models.compiled_stage import CompiledStage
+from ocostream.models.explanations.contributions import Contributions, columns_of, one_margin
+from ocostream.models.served import Column
+from ocostream.models.spec import ModelSpec
+from ocostream.models.steps import LEARN, PREDICT
+from ocostream.recipes.portfolio import start_mixer
 from ocostream.reductions.blend import BlendLearner
 
 MAX_EXPERTS = 10_000
+
+
+@compiled
+class ExpertColumns(NamedTuple):
+    prediction: Floats
+    margin: Floats
+    members: Annotated[Floats, Column(blank=math.nan, is_for_late_labels=True)]
+    """The forecast of each member of a blend."""
 
 
 @stored("model.experts")
@@ -37,15 +47,17 @@ class ExpertModel(NamedTuple):
     scratch_row: Row
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
 
-    def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
+    def step(
+        self, raw: RawRow, action: int, label: float, weight: float, own: ExpertColumns, t: int
+    ) -> None:
         totals, members = self.totals[0], self.scratch_members
         x, n_unknown, unknown_sum = self.row(raw)
         mix = self.mixer.dot(x)
         if action & PREDICT:
             fallback = unknown_sum / n_unknown if n_unknown else totals.last_label
-            served[PREDICTION] = served[MARGIN] = self.hedged(x, mix) if x.size() else fallback
-            for k in range(min(len(members), len(served) - MEMBERS)):
-                served[MEMBERS + k] = members[k] if x.size() else fallback
+            own.prediction[t] = own.margin[t] = self.hedged(x, mix) if x.size() else fallback
+            for k in range(min(len(members), own.members.shape[1])):
+                own.members[t, k] = members[k] if x.size() else fallback
         if not action & LEARN:
             return
 
@@ -54,7 +66,7 @@ class ExpertModel(NamedTuple):
             x = self.row(raw)[0]
             mix = self.mixer.dot(x)
         for k in range(0 if action & PREDICT else len(members)):
-            members[k] = served[MEMBERS + k]
+            members[k] = members[k] if math.isnan(own.members[t, k]) else own.members[t, k]
         if x.size():
             self.mixer.update(x, Loss(self.kind, label, weight, self.quantile).at(mix))
         totals.examples += 1.0
@@ -103,9 +115,6 @@ class ExpertModel(NamedTuple):
     def size_for(self, raw: RawRow) -> int:
         return min(self.experts.size() + len(raw.keys), MAX_EXPERTS)
 
-    def served_width(self) -> int:
-        return MEMBERS + len(self.scratch_members)
-
     def examples(self) -> int:
         return int(self.totals[0].examples)
 
@@ -119,27 +128,38 @@ def read_shares(model: ExpertModel, everyone: Row, shares: Floats) -> None:
         everyone.values[k] = 0.0
 
 
-@dataclass(frozen=True)
-class ExpertSpec:
-    """What is needed to start a mix of experts at any size."""
-
-    objective: Objective
-    recipe: Recipe
-    max_features = MAX_EXPERTS
+class ExpertStage(CompiledStage[ExpertModel]):
+    name = "experts"
+    Columns = ExpertColumns
     largest_size = MAX_EXPERTS
 
-    def start(self, size: int) -> ExpertModel:
-        kind = KINDS[self.objective.loss]
-        mixer, members = start_mixer(self.recipe, size), np.zeros(0)
-        # Pending rows of format 1 hold no members' forecasts, and its blends were never anchored.
-        if isinstance(self.recipe, Blend) and self.recipe.anchored:
-            members = cast(BlendLearner, mixer).scratch_served.values
+    @staticmethod
+    def is_wanted(spec: ModelSpec) -> bool:
+        return spec.objective.experts
+
+    @staticmethod
+    def start(spec: ModelSpec, size: int) -> ExpertModel:
+        kind, mixer = KINDS[spec.objective.loss], start_mixer(spec.recipe, size)
         return ExpertModel(
             kind,
-            float(self.objective.quantile),
+            float(spec.objective.quantile),
             key_table(size),
             mixer,
             records(1, examples=0.0, last_label=0.5 if kind == LOG else 0.0),
             empty_row(size),
-            members,
+            mixer.scratch_served.values if isinstance(mixer, BlendLearner) else np.zeros(0),
         )
+
+    def widths(self, n_classes: int) -> dict[str, int]:
+        return {"members": len(self.models.sample.scratch_members)}
+
+    def explain(self, number: int, row: Encoded, earlier: Contributions) -> Contributions:
+        """The base is the mean of the forecasts, from which each expert pulls by its share."""
+        model, raw = self.models[number], row.rows.row(0)
+        slots, forecasts = model.row(raw)[0]
+        shares, mean = np.zeros(len(slots)), forecasts.sum() / max(len(slots), 1)
+        read_shares(model, Row(slots, np.zeros(len(slots))), shares)
+        keys, pulls = model.experts.keys[slots].tolist(), (shares * (forecasts - mean)).tolist()
+        by_key = dict(zip(keys, pulls, strict=True))
+        parts = [by_key.get(key, 0.0) for key in raw.keys.tolist()]
+        return one_margin(columns_of(row), parts, mean)

@@ -6,12 +6,13 @@ Its real room depends on how its rows were batched, and so cannot decide anythin
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
 from ocostream.core.lanes import SlotRecords
-from ocostream.models.steps import FITS_IN_CACHE, ModelSpec
 
+FITS_IN_CACHE = 4096  # features
 _LEAST_SLOTS = 8
 _ARRAY_HEADER = sys.getsizeof(np.empty(0))
 
@@ -19,8 +20,8 @@ _ARRAY_HEADER = sys.getsizeof(np.empty(0))
 class Footprint:
     """Measures new models of a few sizes, and draws lines between them."""
 
-    def __init__(self, spec: ModelSpec) -> None:
-        self._spec, self._measured = spec, dict[int, int]()
+    def __init__(self, start: Callable[[int], object]) -> None:
+        self._start, self._measured = start, dict[int, int]()
 
     def bytes_for(self, features: int) -> int:
         """Return about how large a model of this many features is. Each is given two slots."""
@@ -31,7 +32,7 @@ class Footprint:
 
     def _bytes_at(self, slots: int) -> int:
         if slots not in self._measured:
-            self._measured[slots] = nest_bytes(self._spec.start(slots))
+            self._measured[slots] = nest_bytes(self._start(slots))
         return self._measured[slots]
 
 

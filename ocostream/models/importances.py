@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ocostream.features import Lexicon, is_category
 from ocostream.models.coefficients import slot_weights
+from ocostream.models.linear.stage import LinearStage
+from ocostream.models.model_set import ModelSet
+from ocostream.models.multiclass.stage import ClassStage
 from ocostream.models.trees.booster import OFFSET_SHARE, Booster
+from ocostream.models.trees.boosters import BoosterStage
 from ocostream.models.trees.columns import spans
 from ocostream.models.trees.paths import parts_by_column
 from ocostream.models.trees.window import WINDOW
@@ -18,13 +22,24 @@ from ocostream.models.trees.window import WINDOW
 _ROWS = 256  # of the window, on which the trees' parts are measured
 
 
-def importances(
-    linear_models: Sequence[Any], booster: Booster | None, lexicon: Lexicon
-) -> dict[Hashable, float]:
+def importances(models: ModelSet) -> dict[Hashable, float]:
     """Return the standard deviation of each column's part of the margins, as a share of their sum.
 
     A column's linear part and its part in the trees are taken to be independent.
     """
+    base, trees = cast(LinearStage | ClassStage, models.base), models.stages.get("trees")
+    with models.writing, models.lock:
+        if isinstance(base, ClassStage):
+            linear = [base.linear.models[member] for member in base.members(0)]
+        else:
+            linear = [base.models[0]]
+        booster = trees.boosters[0] if isinstance(trees, BoosterStage) else None
+        return _shares(linear, booster, models.lexicon)
+
+
+def _shares(
+    linear_models: Sequence[Any], booster: Booster | None, lexicon: Lexicon
+) -> dict[Hashable, float]:
     variances: dict[Hashable, float] = defaultdict(float)
     linear_share = 1.0
     if booster is not None:

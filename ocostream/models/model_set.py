@@ -1,169 +1,174 @@
-"""The models of one estimator or one task, kept ready for the compiled loop."""
+"""The models of one estimator or one task: their keys, their stages, and the names they know."""
 
 from __future__ import annotations
 
 import copy
+import pkgutil
 import threading
-import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, cast
 
 import numpy as np
 
-from ocostream.checkpoint import State, restore, stored, to_state
+from ocostream.checkpoint import State, stored
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.growth import carry_over
-from ocostream.core.jit import is_native
-from ocostream.core.pinned import Original, Pinned
-from ocostream.core.table import estimate_unseen, reindex
+from ocostream.core.pinned import Pinned
 from ocostream.features import Lexicon, RawRows
-from ocostream.models.footprint import Footprint
-from ocostream.models.steps import (
-    FITS_IN_CACHE,
-    LEARN,
-    MARGIN,
-    PREDICT,
-    PREDICTION,
-    CompiledModel,
-    ModelSpec,
-    Steps,
-    Work,
-    counts_of,
-    pin,
-    run_steps,
+from ocostream.models.served import Array, Layout, Served, unserved
+from ocostream.models.spec import ModelSpec
+from ocostream.models.stage import BaseStage, Shared, Stage
+from ocostream.models.steps import LEARN, PREDICT, StepBatch, Steps, steps_of
+from ocostream.models.targets import Target
+from ocostream.models.writer_lock import WriterLock
+
+STAGES = (
+    "ocostream.models.linear.stage:LinearStage",
+    "ocostream.models.experts:ExpertStage",
+    "ocostream.models.multiclass.stage:ClassStage",
+    "ocostream.models.trees.stage:TreeStage",
+    "ocostream.models.multiclass.trees:ClassTreeStage",
+    "ocostream.models.intervals.stage:IntervalStage",
 )
+"""Every stage, in the order they run. A model has those that its spec wants."""
 
 Key = str | None
-_WeakLoop = Callable[[], Callable[..., tuple[int, int, int]]]
-Other = TypeVar("Other", bound="ModelSet")
 NO_MODEL = -1
-_FIRST_SIZE = 8
-_LARGEST_COPIED = 248  # sizes up to this are multiples of the first, so that many models share each
-_MODEL = stored("model")
+_STAGES = stored("stages")
 
 
 class ModelSet:
     """Models of one spec, numbered in the order their keys were met. A lone model's key is None.
 
-    A new key starts from its state in `inherited`, or else from `initial`, or else from nothing.
-    Inherited states wait until their key is met, since it may belong to another shard.
-    Hold `lock` to read a model: even a prediction writes to its scratch arrays.
+    A new key starts from its state in `unmet`, or else from `initial`, or else from nothing.
+    Such a state waits until its key is met, since it may belong to another shard. A state may
+    lack some stages, which then start afresh, or have others, which are passed over.
     """
 
-    needs_names = False
-    """Whether the lexicon must know a row's names before the row is learnt."""
-
-    def __init__(self, spec: ModelSpec, initial: State | None = None) -> None:
+    def __init__(
+        self, spec: ModelSpec, lexicon: Lexicon | None = None, initial: State | None = None
+    ) -> None:
         self.spec, self.initial = spec, initial
-        self.lexicon = Lexicon(spec.max_features)
+        self.lexicon = Lexicon(spec.max_features) if lexicon is None else lexicon
         self.keys: list[Key] = []
-        self.inherited: dict[Key, State] = {}
+        self.unmet: dict[Key, State] = {}
         self.lock = threading.RLock()
+        shared, kinds = Shared(spec, self.lexicon, self.lock), map(pkgutil.resolve_name, STAGES)
+        self.stages: dict[str, Stage] = {
+            kind.name: kind(shared, initial and initial.get(kind.name))
+            for kind in kinds
+            if kind.is_wanted(spec)
+        }
+        self.base = cast(BaseStage, next(iter(self.stages.values())))
+        self.needs_names = any(stage.needs_names for stage in self.stages.values())
+        self.writing: AbstractContextManager[Any] = self.lock
+        """Held to learn, and to copy or remove models."""
+        if any(stage.learns_unlocked for stage in self.stages.values()):
+            self.writing = WriterLock(self.lock)
         self._numbers: dict[Key, int] = {}
-        self._footprint = Footprint(spec)
-        self._checks_width = spec.recipe.visits_every_weight
-        self._models = Pinned(self._fresh(_FIRST_SIZE))
-        self.served_width = self._models[0].served_width()
-        self.brief_width = self.served_width  # enough where no label comes late
-        self._is_native = is_native(self._models[0])
-        self._originals: dict[int | None, Original[CompiledModel]] = {}  # None is `initial`
+        self._layouts: dict[int, Layout] = {}
         self._newcomer: ModelSet | None = None
-        self._models.clear()
-        self._loop: _WeakLoop | None = None  # weak, or river would count shared code as our memory
+        self.layout_name = str(self.layout)
+        """The same for all sets that have the same columns."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, number: int) -> CompiledModel:
-        return self._models[number]
-
     def __contains__(self, key: Key) -> bool:
-        return key in self._numbers or key in self.inherited
+        return key in self._numbers or key in self.unmet
 
     def __reduce__(self) -> tuple[Any, ...]:
         states = {key: self.state(number) for number, key in enumerate(self.keys)}
-        return type(self), (self.spec, self.initial), (self.lexicon, self.inherited, states)
+        return type(self), (self.spec, self.lexicon, self.initial), (self.unmet, states)
 
-    def __setstate__(self, held: tuple[Lexicon, dict[Key, State], dict[Key, State]]) -> None:
-        self.lexicon, self.inherited, states = held
+    def __setstate__(self, held: tuple[dict[Key, State], dict[Key, State]]) -> None:
+        self.unmet, states = held
         for key, state in states.items():
             self.add(key, state)
+
+    @property
+    def layout(self) -> Layout:
+        """The columns that the stages serve. Some widen as classes are met."""
+        if (n_classes := self.base.n_classes) not in self._layouts:
+            own = (stage.columns(n_classes) for stage in self.stages.values())
+            self._layouts = {n_classes: {n: column for each in own for n, column in each.items()}}
+        return self._layouts[n_classes]
+
+    def expect_classes(self, count: int) -> None:
+        """Widen what is served, so that labels below `count` may come."""
+        with self.lock:
+            self.base.n_classes = max(self.base.n_classes, count)
 
     def number(self, key: Key) -> int:
         return self._numbers.get(key, NO_MODEL)
 
     def add(self, key: Key, state: State | None = None) -> int:
         """Give a new key its model, from `state` if that is given, and return its number."""
-        state = self.inherited.get(key, self.initial) if state is None else state
-        with self.lock:
-            self._append(state)
-            self.inherited.pop(key, None)
+        state = self.unmet.get(key, self.initial) if state is None else state
+        states = {} if state is None else _STAGES.fields(state)
+        if state is not None and self.base.name not in states:
+            raise ValueError(f"the stored model has no {self.base.name} stage")
+        with self.writing, self.lock:
+            for name, stage in self.stages.items():
+                stage.add(states.get(name))
+            self.unmet.pop(key, None)
             self._numbers[key] = len(self.keys)
             self.keys.append(key)
         return self._numbers[key]
 
     def keep(self, numbers: Ints) -> None:
         """Remove all models but these, which are numbered anew in this order."""
-        with self.lock:
-            self._keep(numbers)
+        with self.writing, self.lock:
+            for stage in self.stages.values():
+                stage.keep(numbers)
             self.keys = [self.keys[number] for number in numbers]
             self._numbers = {key: number for number, key in enumerate(self.keys)}
 
-    def bytes_of(self, number: int) -> int:
-        """Return about how much memory one model takes, the same however its rows were batched."""
-        return self._footprint.bytes_for(self._counts(number)[1])
-
     def state(self, number: int) -> State:
-        with self.lock:
-            model = self._models[number]
-            return _MODEL.tag({"size": len(model.table().keys), "arrays": to_state(model)})
+        with self.writing:
+            states = {name: stage.state(number) for name, stage in self.stages.items()}
+        return _STAGES.tag({name: state for name, state in states.items() if state is not None})
+
+    def state_of(self, key: Key) -> State | None:
+        """Return the state of the model that this key has, or would get. None is a new one."""
+        number = self.number(key)
+        return self.unmet.get(key, self.initial) if number == NO_MODEL else self.state(number)
+
+    def bytes_of(self, number: int) -> int:
+        return sum(stage.bytes_of(number) for stage in self.stages.values())
 
     def examples(self, number: int) -> int:
-        """Return how many rows one model has learnt."""
-        return self._counts(number)[0]
-
-    def feature_keys(self, number: int) -> Ints:
-        """Return the keys of the features that have weights of their own in one model."""
-        table = self._models[number].table()
-        return table.keys[: min(table.size(), self.spec.max_features)]
-
-    def expect_classes(self, count: int) -> None:
-        """Take note of how many classes the labels may name, if that can change."""
-
-    def margins(self, served: Floats, labels: Floats) -> Floats:
-        """Return the margins from which the target tells each row's loss."""
-        return served[:, MARGIN]
-
-    def linear_predictions(self, served: Floats, labels: Floats) -> Floats:
-        """Return what each row would have been served without trees."""
-        return served[:, PREDICTION]
+        return self.base.examples(number)
 
     def holder_of(self, key: Key) -> tuple[ModelSet, int]:
         """Return a set that holds the model which this key has, or would get, and its number."""
-        number = self.number(key)
-        return (self._unmet(key), 0) if number == NO_MODEL else (self, number)
+        if key in self._numbers:
+            return self, self._numbers[key]
+        if key in self.unmet:
+            return lone_set(self.spec, self.lexicon, self.unmet[key]), 0
+        with self.lock:
+            self._newcomer = self._newcomer or lone_set(self.spec, self.lexicon, self.initial)
+            return self._newcomer, 0
 
-    def copy_of(self, key: Key) -> Self:
+    def copy_of(self, key: Key) -> ModelSet:
         """Return a set that holds only a copy of the model which this key has, or would get."""
-        lone = self._lone(key)
-        lone.lexicon = self.lexicon.part(lone.feature_keys(0))
-        return lone
+        holder, number = self.holder_of(key)
+        names = self.lexicon.part(holder.base.feature_keys(number))
+        return lone_set(self.spec, names, holder.state(number))
 
-    def copy_as(self, kind: type[Other], spec: ModelSpec | None = None) -> Other:
-        """Return a copy of a set's lone model in a set of another kind, with or without trees."""
-        models = kind(spec or self.spec)
-        models.add(None, self.state(0))
-        models.lexicon = copy.deepcopy(self.lexicon)
-        return models
+    def copy_under(self, spec: ModelSpec) -> ModelSet:
+        """Return a copy of a set's lone model, with as much of it as another spec has room for."""
+        names = copy.deepcopy(self.lexicon)
+        names.limit = spec.max_features
+        return lone_set(spec, names, self.state(0))
 
-    def descendants(self) -> Self:
+    def descendants(self) -> ModelSet:
         """Return an empty set whose models will start as copies of this set's lone model."""
-        models = type(self)(self.spec, self.state(0) if self.examples(0) else None)
-        models.lexicon = copy.deepcopy(self.lexicon)
-        return models
+        initial = self.state(0) if self.examples(0) else None
+        return ModelSet(self.spec, copy.deepcopy(self.lexicon), initial)
 
     def run(
-        self, rows: RawRows, steps: Steps, labels: Floats, weights: Floats, served: Floats
+        self, rows: RawRows, steps: Steps, labels: Floats, weights: Floats, served: Served
     ) -> int:
         """Run the steps in order. `labels`, `weights` and `served` are indexed by row.
 
@@ -175,137 +180,61 @@ class ModelSet:
         row, model = (np.require(indices, np.int64, ["C", "W"]) for indices in steps[:2])
         action = np.require(steps.action, np.int8, ["C", "W"])
         labels, weights = (np.require(array, float, ["C", "W"]) for array in (labels, weights))
-        # The loop checks neither a type nor an index.
-        n_rows = min(rows.n_rows(), len(labels), len(weights), len(served))
+        # The loops check no index.
+        n_rows = min(rows.n_rows(), *map(len, (labels, weights, *served.values())))
         if not (len(model) == len(action) == count and row.min() >= 0 and row.max() < n_rows):
             raise IndexError("a step names a row that is not there")
         if not 0 <= model.min() <= model.max() < len(self):
             raise IndexError("a step names a model that is not there")
-        is_brief = served.shape[1] < self.served_width
-        if is_brief and (served.shape[1] < self.brief_width or (action == LEARN).any()):
-            raise ValueError(f"served needs {self.served_width} columns")
-        work = Work(Steps(row, model, action), rows, labels, weights, served)
-        return self.run_pinned(pin(work), 0, count)
+        for name, column in self.layout.items():
+            is_short = served[name].shape[1:] < column.shape
+            if is_short and (not column.is_for_late_labels or (action == LEARN).any()):
+                raise ValueError(f"the column {name} has too little room")
+        batch = StepBatch(Steps(row, model, action), rows, labels, weights, None)
+        return self.take_steps(self.pinned(batch, served), 0, count)
 
-    def run_pinned(self, works: Pinned[Work], start: int, stop: int) -> int:
-        """Do as `run` does, on work whose indices are known to be sound."""
-        if self._checks_width:
-            self._check_width(works[0], start, stop)
-        return self.take_steps(works, start, stop)
+    def pinned(self, batch: StepBatch[None], served: Served) -> list[Pinned[StepBatch[Any]]]:
+        """Return the batch as each stage takes it."""
+        return [stage.pinned(batch, served) for stage in self.stages.values()]
 
-    def take_steps(self, works: Pinned[Work], start: int, stop: int) -> int:
-        """Run the loop with no check, growing models as it asks."""
-        self.lock.acquire()  # on a lone row, `with` would cost half as much as the prediction
-        try:
-            loop = (self._loop or self._bind(works))()
-            start, settled, size = loop(self._models, works, start, stop)
-            while start < stop:
-                self._grow(works[0], start, size)
-                start, later, size = loop(self._models, works, start, stop)
-                settled = later or settled
-        finally:
-            self.lock.release()
+    def take_steps(self, batches: list[Pinned[StepBatch[Any]]], start: int, stop: int) -> int:
+        """Do as `run` does, with no check."""
+        if len(batches) == 1:
+            return self.base.run(batches[0], start, stop)
+        actions = batches[0][0].steps.action
+        learns = (actions[start] if stop == start + 1 else actions[start:stop].max()) >= LEARN
+        with self.writing if learns else self.lock:
+            settled = self.base.run(batches[0], start, stop)
+            for stage, batch in zip(self.stages.values(), batches, strict=True):
+                if stage is not self.base:
+                    stage.run(batch, start, stop)
         return settled
 
-    def score(self, rows: RawRows, keys: Sequence[Key], codes: Ints) -> Floats:
+    def score(self, rows: RawRows, keys: Sequence[Key], codes: Ints) -> Served:
         """Return what row t would be served by the model of `keys[codes[t]]`. Nothing changes."""
-        served, unused = np.empty((len(codes), self.brief_width)), np.zeros(len(codes))
-
-        def predict(models: ModelSet, wanted: Ints, numbers: Ints) -> None:
-            actions = np.full(len(wanted), PREDICT, np.int8)
-            models.run(rows, Steps(wanted, numbers, actions), unused, unused, served)
-
-        numbers = np.array([self.number(key) for key in keys], np.int64)[codes]
-        unmet = numbers == NO_MODEL
-        predict(self, np.flatnonzero(~unmet), numbers[~unmet])
-        if not unmet.any():
-            return served
-        starts = np.array([k if key in self.inherited else -1 for k, key in enumerate(keys)], int)
-        for start in np.unique(starts[codes[unmet]]):
-            wanted = np.flatnonzero(unmet & (starts[codes] == start))
-            predict(self._unmet(keys[codes[wanted[0]]]), wanted, np.zeros_like(wanted))
+        with self.lock:  # or a key might be removed, or a class met that there is no room for
+            holders = [self.holder_of(key) for key in keys]
+            sets = list(dict.fromkeys(holder for holder, _ in holders))
+            widest = max([self, *sets], key=lambda holder: holder.base.n_classes)
+            served = unserved(widest.layout, len(codes), has_late_labels=False)
+            numbers = np.array([number for _, number in holders], np.int64)[codes]
+            places = {holder: place for place, holder in enumerate(sets)}
+            homes = np.array([places[holder] for holder, _ in holders], np.int64)[codes]
+            for holder, place in places.items():
+                wanted, unused = np.flatnonzero(homes == place), np.zeros(len(codes))
+                holder.run(rows, steps_of(wanted, numbers[wanted], PREDICT), unused, unused, served)
         return served
 
-    def _append(self, state: State | None) -> None:
-        if state is None:
-            self._put(len(self._models), _FIRST_SIZE)
-        elif state is self.initial:
-            self._put(len(self._models), None)
-        else:
-            self._models.append(self._restored(state))
+    def answers(self, served: Served, target: Target) -> dict[str, Array]:
+        """Return the fields of each row's prediction, as every interface gives them."""
+        own = (name for name, column in self.layout.items() if column.is_answer)
+        return target.answers(served) | {n.partition(".")[2]: served[n].copy() for n in own}
 
-    def _put(self, number: int, size: int | None) -> None:
-        """Put a fresh model of this size in place, or with None one that starts from `initial`.
 
-        Building a model takes far longer than copying one, so a set of several copies.
-        """
-
-        def build() -> CompiledModel:
-            return self._fresh(size) if size else self._restored(self.initial or {})
-
-        is_lone = number == 0 and len(self._models) <= 1
-        if is_lone or not self._is_native or (size or 0) > _LARGEST_COPIED:
-            self._models[number] = build()
-            return
-        if size not in self._originals:
-            self._originals[size] = Original(build())
-        self._models.put_copy(number, self._originals[size])
-
-    def _counts(self, number: int) -> tuple[int, int, int]:
-        with self.lock:  # compiled code checks no index
-            return counts_of(self._models, range(len(self._models))[number])
-
-    def _unmet(self, key: Key) -> ModelSet:
-        """Return a set of the model that a new key would get. Most share one, from `initial`."""
-        if key in self.inherited:
-            return self._lone(key)
-        with self.lock:
-            self._newcomer = self._newcomer or self._lone(key)
-        return self._newcomer
-
-    def _lone(self, key: Key) -> Self:
-        lone, number = type(self)(self.spec, self.initial), self.number(key)
-        lone.add(None, self.inherited.get(key) if number == NO_MODEL else self.state(number))
-        lone.initial, lone.lexicon = None, self.lexicon
-        return lone
-
-    def _keep(self, numbers: Ints) -> None:
-        self._models.keep(numbers)
-
-    def _bind(self, works: Pinned[Work]) -> _WeakLoop:
-        self._loop = cast(_WeakLoop, weakref.ref(run_steps.bind(self._models, works, 0, 0)))
-        return self._loop
-
-    def _check_width(self, work: Work, start: int, stop: int) -> None:
-        rows, steps = work.rows, work.steps
-        if (steps.action[start:stop] & LEARN).any():
-            known = self._models[steps.model[start]].table().size()
-            size = max(known, len(set(rows.keys[: rows.starts[-1]].tolist())))
-            listed = rows.starts[-1] / rows.n_rows()
-            self.spec.recipe.check_width(min(size, self.spec.max_features), listed)
-
-    def _fresh(self, size: int) -> CompiledModel:
-        return self.spec.start(min(size, self.spec.largest_size))
-
-    def _grow(self, work: Work, step: int, size: int) -> None:
-        number = int(work.steps.model[step])
-        examples, known, old_size = self._counts(number)
-        if size > FITS_IN_CACHE and len(self) == 1:  # a large copy is dear: grow once for a batch
-            keys = work.rows.keys[: work.rows.starts[-1]]
-            unseen = estimate_unseen(self._models[number].table(), keys)
-            size += min(unseen, max(self.spec.max_features - known, 0)) * 11 // 10
-        size = max(size, old_size * 3 // 2)
-        old = self._models[number] if examples else None
-        self._put(number, size + -size % _FIRST_SIZE if size < _LARGEST_COPIED else size)
-        if old is not None:
-            reindex(carry_over(old, self._models[number]).table())
-
-    def _restored(self, state: State) -> CompiledModel:
-        fields = _MODEL.fields(state)
-        size = fields["size"]
-        if not (isinstance(size, int) and 0 < size <= self.spec.largest_size):
-            raise ValueError(f"the stored model has the impossible size {size!r}")
-        model = self._fresh(size)
-        restore(model, fields["arrays"])
-        reindex(model.table())
-        return model
+def lone_set(
+    spec: ModelSpec, lexicon: Lexicon | None = None, state: State | None = None
+) -> ModelSet:
+    """Return a set of one model."""
+    models = ModelSet(spec, lexicon)
+    models.add(None, state)
+    return models

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.estimators import LEARN, Steps
 from ocostream.features import RawRows, concat_rows, take_rows
 from ocostream.features.buffers import Mask
+from ocostream.models.served import Array, Served
+from ocostream.models.steps import LEARN, Steps
 
 
 class Events(NamedTuple):
@@ -19,7 +20,7 @@ class Events(NamedTuple):
     models: Ints
     labels: Floats
     weights: Floats
-    served: Floats
+    served: Served
     baselines: Floats
     """The job's baselines, and then the previous label."""
 
@@ -37,5 +38,10 @@ class Events(NamedTuple):
 
     def with_rows(self, rows: RawRows, indices: Ints | slice) -> Events:
         """Return the events at `indices`, given their rows."""
-        fields: list[Any] = [field[indices] for field in self[1:]]
-        return Events(rows, *fields)
+        _, models, labels, weights, served, baselines = self
+        own = models[indices], labels[indices], weights[indices]
+        return Events(rows, *own, served.take(indices), baselines[indices])
+
+    def columns(self) -> list[Array]:
+        """Return every array but those of `rows`."""
+        return [self.models, self.labels, self.weights, self.baselines, *self.served.values()]

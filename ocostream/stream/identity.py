@@ -9,7 +9,7 @@ import copy
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from ocostream.checkpoint import State
 from ocostream.errors import CheckpointError
@@ -17,6 +17,8 @@ from ocostream.estimators import Estimator
 from ocostream.estimators.intervals import point_model
 from ocostream.models.targets import class_name
 from ocostream.stream.job import Job
+from ocostream.stream.join import count_pending
+from ocostream.stream.parts import StoredTask
 
 _Setting = tuple[str, object, object]  # its name, what it was, and what it is now
 
@@ -42,6 +44,18 @@ def check_replaceable(job: Job, stored: Job, prototype: Estimator) -> None:
         raise CheckpointError(f"the stored state belongs to another job: {change}")
 
 
+def check_waiting_events_stay(job: Job, stored: StoredTask) -> None:
+    """Refuse a job under which the events that wait for their labels could not be learnt."""
+    has_their_clock = job.labels and job.counts_events == stored.job.counts_events
+    if stored.job.labels and not has_their_clock and (pending := count_pending(stored.parts)):
+        change = "`wait` changed between a time and a count" if job.labels else "[labels] is gone"
+        raise CheckpointError(
+            f"{pending:,} events wait for their labels, and could not be learnt, since "
+            f"{change}. Changing the config back loses nothing; to drop those events, "
+            "run `ocostream forget CONFIG --pending`"
+        )
+
+
 def check_warm_start(job: Job, earlier: Job | None, prototype: Estimator) -> None:
     """Refuse a warm start from models that mean something else. One model can start every key."""
     settings = list(_meanings(job, earlier or job, prototype))
@@ -61,18 +75,18 @@ def with_max_features(
 
     No model can give up room, so a lower limit stops at the room of the largest.
     """
-    spec: Any = prototype.model_set.spec
-    limit = job.model.build().model_set.spec.max_features
-    if limit == spec.max_features or "max_features" not in _given(job, earlier or job):
+    models = prototype.model_set
+    limit, before = job.model.build().model_set.spec.max_features, models.spec.max_features
+    if limit == before or "max_features" not in _given(job, earlier or job):
         return prototype
-    if limit < spec.max_features:
-        sizes = (state["size"] for state in itertools.chain([prototype.model_set.state(0)], states))
-        limit = min(spec.max_features, max(limit, *sizes))
+    if limit < before:
+        states = itertools.chain([models.state(0)], states)
+        limit = min(before, max(limit, *(state[models.base.name]["size"] for state in states)))
     changed: Any = copy.deepcopy(prototype)
     holder = getattr(changed, "model", None) or changed  # a wrapper takes its model's settings
-    holder.max_features = changed.model_set.lexicon.limit = limit
-    changed.model_set.spec = dataclasses.replace(spec, max_features=limit)
-    return changed  # type: ignore[no-any-return]
+    holder.max_features = limit
+    spec = dataclasses.replace(models.spec, max_features=limit)
+    return cast(Estimator, changed.with_model_set(models.copy_under(spec)))
 
 
 def _meanings(job: Job, earlier: Job, prototype: Estimator) -> Iterator[_Setting]:

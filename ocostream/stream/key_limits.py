@@ -1,24 +1,22 @@
-"""Which keys a shard holds: it bounds their models' bytes, and removes idle and forgotten ones.
+"""Which keys a shard holds: it bounds their models' bytes, and finds the idle ones.
 
 Limits are checked at fixed counts of messages, so that nothing depends on batches or restarts.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from ocostream.checkpoint import State, stored
 from ocostream.core.arrays import Ints
 from ocostream.features.buffers import Mask
-from ocostream.models.model_set import NO_MODEL
 from ocostream.schema.cells import NO_TIME
 from ocostream.schema.values import MICROSECONDS
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join
-from ocostream.stream.model_parts import ModelParts
+from ocostream.stream.parts import Component, StoredTask
 from ocostream.stream.results import KeyStatus
+from ocostream.stream.task_models import TaskModels
 
 _SHARE_FOR_NEW_KEYS = 0.8  # the rest of the bound is for the known keys' models to grow into
 _LIMITS, _PART = stored("key_limits"), "key_limits"
@@ -29,25 +27,19 @@ _MOST_EARLY_BYTES = 250_000  # that a new model is expected to reach by the next
 _PERIODS = 4  # in `max_idle`
 
 
-class KeyLimits:
+class KeyLimits(Component):
     """Idleness is counted in periods. A check ends at most one, by the median of the times since
     the last check, so neither a few wrong clocks nor one leap can expire a key that is in use.
     """
 
-    def __init__(
-        self, job: Job, models: ModelParts, join: Join | None, parts: Mapping[str, State] | None
-    ) -> None:
+    def __init__(self, job: Job, models: TaskModels, join: Join | None) -> None:
         self._job, self._models, self._join = job, models, join
         self._period = int((job.model.idle_seconds or 0) * MICROSECONDS / _PERIODS)
         self._periods, self._period_start = 0, NO_TIME
         self._times = np.zeros(0, np.int64)
-        self._last_periods = np.zeros(len(models.models), np.int64)  # of each model's last event
-        self._changed = parts is None
+        self._last_periods = np.zeros(len(models.model_set), np.int64)  # of each model's last event
         self._expired = 0
-        if parts is None or _PART not in parts:
-            self._measure()
-        else:
-            self._restore(_LIMITS.fields(parts[_PART]))
+        self.measure()
 
     @property
     def is_full(self) -> bool:
@@ -70,33 +62,29 @@ class KeyLimits:
         return consumed + step - consumed % step
 
     def note_events(self, models: Ints, times: Ints) -> None:
-        unnoted = np.zeros(len(self._models.models) - len(self._last_periods), np.int64)
+        unnoted = np.zeros(len(self._models.model_set) - len(self._last_periods), np.int64)
         self._last_periods = np.append(self._last_periods, unnoted)
         self._last_periods[models] = self._periods
         self._times = np.append(self._times, times[times != NO_TIME])
         self._changed = True
 
-    def check(self) -> list[str]:
-        """Expire the idle keys and size the rest. Return the parts that this has outdated."""
-        outdated, unmet = [], self._models.models.inherited
-        if self._end_period() and self._periods > _PERIODS:
-            is_idle = self._periods - self._last_periods > _PERIODS
-            if self._join:
-                is_idle &= ~np.isin(np.arange(len(is_idle)), self._join.events.models)
-            if is_idle.any() or unmet:
-                self._expired += int(is_idle.sum())
-                outdated = self._remove(is_idle)
-                unmet.clear()  # a warm start's keys have been idle since the task began
-        self._measure()
-        return outdated
+    def take_idle(self) -> Mask | None:
+        """Say which models are idle, if it is time to remove them and a warm start's unmet ones."""
+        if not (self._end_period() and self._periods > _PERIODS):
+            return None
+        is_idle = self._periods - self._last_periods > _PERIODS
+        if self._join:
+            is_idle &= ~np.isin(np.arange(len(is_idle)), self._join.events.models)
+        self._expired += int(is_idle.sum())
+        return is_idle
 
-    def forget(self, key: str) -> list[str]:
-        """Erase one key's model and events. Return the parts that this has outdated."""
-        models = self._models.models
-        outdated = self._remove(np.arange(len(models)) == models.number(key))
-        models.inherited.pop(key, None)
-        self._measure()
-        return outdated
+    def remove_models(self, is_removed: Mask) -> None:
+        if self._period:
+            self._last_periods = self._last_periods[~is_removed]
+
+    def measure(self) -> None:
+        self._bytes, self._measured_keys = self._models.count_bytes(), len(self._models.model_set)
+        self._changed = True
 
     def status(self) -> KeyStatus:
         return KeyStatus(self._bytes, self._job.max_model_bytes, self._expired)
@@ -136,20 +124,12 @@ class KeyLimits:
         self._periods += is_over
         return is_over
 
-    def _remove(self, is_removed: Mask) -> list[str]:
-        outdated, kept = self._models.part_names(), np.flatnonzero(~is_removed)
-        self._models.keep(kept)
-        if self._period:
-            self._last_periods = self._last_periods[kept]
-        if self._join:
-            self._join.renumber(np.where(is_removed, NO_MODEL, np.cumsum(~is_removed) - 1))
-        return outdated
-
-    def _measure(self) -> None:
-        self._bytes, self._measured_keys = self._models.count_bytes(), len(self._models.models)
-        self._changed = True
-
-    def _restore(self, state: State) -> None:
+    def restore(self, stored: StoredTask) -> None:
+        self._last_periods = np.zeros(len(self._models.model_set), np.int64)
+        if _PART not in stored.parts:
+            self.measure()
+            return
+        state, self._changed = _LIMITS.fields(stored.parts[_PART]), False
         self._bytes, self._measured_keys = int(state["bytes"]), int(state["keys"])
         self._expired, idle = int(state["expired"]), state.get("idle", {"period": 0})
         if idle["period"] != self._period:  # under a new `max_idle`, every key starts as in use

@@ -1,31 +1,66 @@
-"""State is stored in named parts, so that a commit can write only those that changed."""
+"""A task is a list of components. Each is stored in named parts, so that a commit can write only
+those that changed.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import abc
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple
+
+import numpy as np
 
 from ocostream.checkpoint import Lazy, State
-from ocostream.stream.progress import Progress
+from ocostream.core.arrays import Ints
+from ocostream.features.buffers import Mask
+from ocostream.stream.job import Job
 
 
-class InParts(Protocol):
+class StoredTask(NamedTuple):
+    job: Job
+    """The settings that it was stored under."""
+    parts: Mapping[str, State]
+    progress: State
+    changed_stages: Collection[str] = ()
+    """Those whose settings are no longer the ones that served its waiting events."""
+
+
+class Component(abc.ABC):
+    """Something that a task holds. It starts empty, and the task calls these on all of them."""
+
+    @abc.abstractmethod
     def part_names(self) -> list[str]:
         """Return the parts that there are now."""
 
+    @abc.abstractmethod
     def take_changes(self) -> list[str]:
         """Return the parts that were added, changed or deleted since the last call."""
 
+    @abc.abstractmethod
     def part(self, name: str) -> State | None:
         """Return a copy of one part, or None if it was deleted."""
+
+    @abc.abstractmethod
+    def restore(self, stored: StoredTask) -> None:
+        """Take up what was stored of it, if anything was."""
+
+    def remove_models(self, is_removed: Mask) -> None:  # noqa: B027
+        """Erase all that it holds for these models. The others are numbered anew, in order."""
+
+    def feature_keys(self) -> Ints:
+        """Return the features that it still needs."""
+        return np.zeros(0, np.int64)
+
+    def keep_features(self, keys: Ints) -> None:  # noqa: B027
+        """Erase all that it holds of any other feature."""
 
 
 class PartSet:
     """All the parts of one task. Each is copied out only when it is read."""
 
-    def __init__(self, stores: Sequence[InParts], progress: Progress) -> None:
-        self._stores, self._progress = stores, progress
+    def __init__(self, components: Sequence[Component], position: Callable[[], int]) -> None:
+        self._components, self._position = components, position
         self._outdated: set[str] = set()
 
     def outdate(self, names: Iterable[str]) -> None:
@@ -33,26 +68,26 @@ class PartSet:
         self._outdated.update(names)
 
     def whole(self) -> Mapping[str, State | None]:
-        return self._view({store: store.part_names() for store in self._stores})
+        return self._view({owner: owner.part_names() for owner in self._components})
 
     def changed(self) -> Mapping[str, State | None]:
         """Return the parts that changed since the last call. None means deleted."""
-        names = {store: store.take_changes() for store in self._stores}
+        names = {owner: owner.take_changes() for owner in self._components}
         outdated, self._outdated = self._outdated, set()
         if not outdated:
             return self._view(names)
-        present = {store: store.part_names() for store in self._stores}
+        present = {owner: owner.part_names() for owner in self._components}
         return self._view(present, deleted=sorted(outdated.union(*names.values())))
 
     def _view(
-        self, names: Mapping[InParts, list[str]], deleted: Sequence[str] = ()
+        self, names: Mapping[Component, list[str]], deleted: Sequence[str] = ()
     ) -> Mapping[str, State | None]:
-        consumed = self._progress.consumed
+        position = self._position()
 
-        def read(store: InParts, name: str) -> State | None:
-            if self._progress.consumed != consumed:
+        def read(owner: Component, name: str) -> State | None:
+            if self._position() != position:
                 raise RuntimeError("the task has moved on since these parts were asked for")
-            return store.part(name)
+            return owner.part(name)
 
-        readers = {n: partial(read, store, n) for store in names for n in names[store]}
+        readers = {n: partial(read, owner, n) for owner in names for n in names[owner]}
         return Lazy({name: lambda: None for name in deleted} | readers)

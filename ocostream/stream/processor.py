@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ocostream.core.arrays import Floats, Ints
+from ocostream.core.arrays import Ints
 from ocostream.features.buffers import Mask, to_arrow
 from ocostream.models.model_set import NO_MODEL
+from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, PREDICT, Steps
 from ocostream.schema import cells
 from ocostream.schema.batches import FlatBatch
@@ -19,11 +20,11 @@ from ocostream.stream.events import Events
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule
 from ocostream.stream.key_limits import KeyLimits
-from ocostream.stream.metering import Metering
-from ocostream.stream.model_parts import ModelParts
 from ocostream.stream.progress import Progress
 from ocostream.stream.results import Outcome
 from ocostream.stream.roles import Fields, Roles
+from ocostream.stream.task_models import TaskModels
+from ocostream.stream.task_monitor import TaskMonitor
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,16 @@ class Processor:
     job: Job
     roles: Roles
     join: Join | None
-    models: ModelParts
+    models: TaskModels
     limits: KeyLimits | None
-    metering: Metering
+    monitor: TaskMonitor
     progress: Progress
 
     def process(self, rows: pa.RecordBatch, is_label: Mask | None, stamps: Ints | None) -> Outcome:
         """Take rows among which no check of the key limits falls due."""
         batch = FlatBatch(rows, self.job.paths)
         fields = self.roles.read(batch, is_label, stamps)
-        self.models.models.expect_classes(len(self.roles.target.classes))
+        self.models.model_set.expect_classes(len(self.roles.target.classes))
         models = self._assign_models(batch, fields)
         is_event = batch.accepted & ~fields.is_label
         answered = np.flatnonzero(is_event)
@@ -55,12 +56,12 @@ class Processor:
 
         learnt = steps.row[events.is_learnt(steps)]
         in_place = self.join is None and len(learnt) == len(answered)
-        self.metering.observe(events if in_place else events.take(learnt))
+        self.monitor.observe(events if in_place else events.take(learnt))
 
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         self.progress.count_rejects(rejects)
         self.progress.advance(batch.size, len(answered), len(learnt))
-        served = events.served[len(events.served) - len(answered) :]
+        served = events.served.take(slice(len(events.models) - len(answered), None))
         predictions = self._predictions(batch, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
 
@@ -70,7 +71,7 @@ class Processor:
         answered = np.flatnonzero(batch.accepted)
         names, codes = _key_codes(keys, batch.size)
         encoded = features.encode(batch.accepted)
-        served = self.models.models.score(encoded.rows, names, codes[answered])
+        served = self.models.model_set.score(encoded.rows, names, codes[answered])
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         return Outcome(
             self._predictions(batch, answered, served), answered, rejects, 0, np.empty(0)
@@ -93,9 +94,11 @@ class Processor:
     def _events(self, fields: Fields, models: Ints, rows: Mask) -> Events:
         encoded, count = fields.features.encode(rows), int(rows.sum())
         wanted = rows if count < len(models) else slice(None)
-        self.models.models.lexicon.note(encoded)
+        self.models.model_set.lexicon.note(encoded)
         labels, weights = fields.labels[wanted], fields.weights[wanted]
-        served = np.empty((count, self.models.models.served_width))
+        served = unserved(
+            self.models.model_set.layout, count, has_late_labels=self.join is not None
+        )
         return Events(
             encoded.rows, models[wanted], labels, weights, served, fields.baselines[wanted]
         )
@@ -110,11 +113,11 @@ class Processor:
         actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(PREDICT | LEARN))
         return Schedule(events, Steps(np.arange(len(actions)), events.models, actions), np.empty(0))
 
-    def _predictions(self, batch: FlatBatch, rows: Ints, served: Floats) -> pa.RecordBatch:
+    def _predictions(self, batch: FlatBatch, rows: Ints, served: Served) -> pa.RecordBatch:
         columns = {role: batch.as_given(name) for role, name in self.job.paths.returned.items()}
         if len(rows) < batch.size:
             columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
-        for name, values in self.roles.target.columns(served).items():
+        for name, values in self.models.model_set.answers(served, self.roles.target).items():
             columns[name] = to_arrow(values)
         return batch_of(columns)
 

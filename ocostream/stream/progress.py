@@ -7,22 +7,26 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from ocostream.checkpoint import State, stored
+from ocostream.checkpoint import LEARNING_RULES, State, stored
+from ocostream.errors import CheckpointError
 from ocostream.schema.rejects import Reject
 from ocostream.stream.job import Job
-from ocostream.stream.model_parts import ModelParts
+from ocostream.stream.parts import Component, StoredTask
 from ocostream.stream.roles import Roles
+from ocostream.stream.task_models import TaskModels
 
-_JOB, _PROGRESS = stored("job"), stored("progress")
-
-
-def read_progress(parts: Mapping[str, State]) -> tuple[Job, State]:
-    """Return the job that these parts were stored under, and the fields of its progress."""
-    return msgspec.convert(_JOB.fields(parts["job"]), Job), _PROGRESS.fields(parts["progress"])
+_JOB, _PROGRESS = stored("job", version=2), stored("progress")
 
 
-class Progress:
-    def __init__(self, job: Job, roles: Roles, models: ModelParts) -> None:
+def read_task(parts: Mapping[str, State]) -> StoredTask:
+    job, progress = _JOB.fields(parts["job"]), _PROGRESS.fields(parts["progress"])
+    if progress["rules"] > LEARNING_RULES:
+        raise CheckpointError("it was learnt by the rules of a newer release; upgrade ocostream")
+    return StoredTask(msgspec.convert(job, Job), parts, progress)
+
+
+class Progress(Component):
+    def __init__(self, job: Job, roles: Roles, models: TaskModels) -> None:
         self.consumed = self.predictions = self.examples = 0
         self.rejected: Counter[str] = Counter()
         self._job, self._roles, self._models = job, roles, models
@@ -48,6 +52,7 @@ class Progress:
         if name == "job":
             return _JOB.tag(msgspec.to_builtins(self._job))
         fields = {
+            "rules": LEARNING_RULES,
             "consumed": self.consumed,
             "predictions": self.predictions,
             "examples": self.examples,
@@ -57,8 +62,9 @@ class Progress:
         }
         return _PROGRESS.tag(fields)
 
-    def restore(self, state: State, stored_job: Job) -> None:
+    def restore(self, stored: StoredTask) -> None:
+        state = stored.progress
         self.advance(*(int(state[count]) for count in ("consumed", "predictions", "examples")))
         self.rejected.update(msgspec.convert(state["rejected"], dict[str, int]))
         self.take_changes()
-        self._saved["job"] = stored_job
+        self._saved["job"] = stored.job

@@ -41,7 +41,7 @@ class Scorer:
         self._shards = list(shards)
         self.tasks = [shard for shard in self._shards if isinstance(shard, Task)]
         first = self._shards[0]
-        self._key_column = first.job.columns.key if isinstance(first, Task) else None
+        self._has_keys = isinstance(first, Task)  # an estimator may be one key's model, for any key
         # Load the compiled code now, so that no request waits for it.
         _predict(first, [_Event(0, None, {}, {})], explain=1)
 
@@ -66,10 +66,11 @@ class Scorer:
         if (schema := self._shards[0].schema) is None:
             return 0, _Event(row, None, self._checked(event), {})
         flat = schema.paths.checked(schema.paths.values_of(event))
-        key = values.as_text(flat.get(self._key_column)) if self._key_column else None
+        named = values.as_text(flat.get(column)) if (column := schema.paths.columns.key) else None
+        key = named if self._has_keys else None
         shard = shard_of(self._shards, key)
         features = (self._shards[shard].schema or schema).read_flat(flat, learn=False)
-        check_event(schema.paths, flat, key)
+        check_event(schema.paths, flat, named)
         return shard, _Event(row, key, features, _returned(schema.paths, flat))
 
     def _checked(self, event: Features) -> Features:
@@ -95,7 +96,7 @@ def _predict(shard: Task | Estimator, events: list[_Event], explain: int) -> lis
     keys = {key: code for code, key in enumerate(dict.fromkeys(event.key for event in events))}
     codes = np.array([keys[event.key] for event in events])
     with (models := shard.model_set).lock:
-        columns = shard.target.columns(models.score(encoded.rows, list(keys), codes))
+        columns = models.answers(models.score(encoded.rows, list(keys), codes), shard.target)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     answers = [
         event.returned | dict(zip(columns, row, strict=True))

@@ -5,38 +5,35 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
 from typing import Self, TypeAlias
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from ocostream import checkpoint
-from ocostream.checkpoint import State, format1
+from ocostream.checkpoint import State
 from ocostream.core.arrays import Ints
 from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import Estimator, from_state
 from ocostream.estimators.intervals import point_model, under_coverage
 from ocostream.features.buffers import Mask
-from ocostream.models.intervals.model import served_under
-from ocostream.models.model_set import NO_MODEL, ModelSet
+from ocostream.models.model_set import ModelSet
 from ocostream.models.targets import Target
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.schema.schema import Schema
 from ocostream.stream import identity
 from ocostream.stream import warm_start as warm
 from ocostream.stream.job import Job
-from ocostream.stream.join import Join, count_pending
+from ocostream.stream.join import Join
 from ocostream.stream.key_limits import KeyLimits
-from ocostream.stream.metering import Metering
-from ocostream.stream.model_parts import ModelParts, stored_models
 from ocostream.stream.outcomes import joined
-from ocostream.stream.parts import PartSet
+from ocostream.stream.parts import Component, PartSet
 from ocostream.stream.processor import Processor
-from ocostream.stream.progress import Progress, read_progress
+from ocostream.stream.progress import Progress, read_task
 from ocostream.stream.results import Outcome, Reject, Status
 from ocostream.stream.roles import Roles, merged_roles
+from ocostream.stream.task_models import TaskModels, stored_models
+from ocostream.stream.task_monitor import TaskMonitor
 
 WarmStart: TypeAlias = "Task | list[Task] | Estimator | str | os.PathLike[str]"
 
@@ -64,31 +61,30 @@ class Task:
         models.prototype.target.restore(roles.target.state())
         if job.columns.key is None:
             models.add(None)
-        self._assemble(job, roles, models, None)
+        self._assemble(job, roles, models)
 
-    def _assemble(
-        self, job: Job, roles: Roles, models: ModelParts, parts: Mapping[str, State] | None
-    ) -> None:
+    def _assemble(self, job: Job, roles: Roles, models: TaskModels) -> None:
+        """Make the components. Whatever is listed here is stored, restored and erased from."""
         self.job = job
         self.extra: State | None = None
         """What was passed to `save`, in a task that came from `load`."""
-        self._roles, self._models = roles, models
-        self._metering = Metering(job, models.models, parts)
-        assumed = roles.assumed_label()
-        models.models.expect_classes(len(roles.target.classes))
-        self._join = Join(job, assumed, models.models.served_width) if job.labels else None
-        self._progress = Progress(job, roles, models)
-        self._limits = KeyLimits(job, models, self._join, parts) if job.columns.key else None
+        self._roles, self._models, assumed = roles, models, roles.assumed_label()
+        self.model_set.expect_classes(len(roles.target.classes))
+        self._progress = progress = Progress(job, roles, models)
+        self._monitor = TaskMonitor(job, self.model_set.spec.objective, roles.target)
+        self._join = Join(job, assumed, self.model_set) if job.labels else None
+        self._limits = KeyLimits(job, models, self._join) if job.columns.key else None
+        listed = progress, models, self._monitor, self._join, self._limits
+        self._components: list[Component] = [component for component in listed if component]
+        self._parts = PartSet(self._components, lambda: progress.consumed)
         self._processor = Processor(
-            job, roles, self._join, models, self._limits, self._metering, self._progress
+            job, roles, self._join, models, self._limits, self._monitor, progress
         )
-        stores = self._progress, models, self._metering, self._join, self._limits
-        self._parts = PartSet([store for store in stores if store], self._progress)
 
     # A scorer reads these three, from a task as from an estimator.
     @property
     def model_set(self) -> ModelSet:
-        return self._models.models
+        return self._models.model_set
 
     @property
     def schema(self) -> Schema:
@@ -116,7 +112,10 @@ class Task:
                 None if stamps is None else stamps[part],
             )
             if self._progress.consumed == due:
-                self._parts.outdate(self._limits.check())
+                is_idle, unmet = self._limits.take_idle(), list(self.model_set.unmet)
+                if is_idle is not None and (is_idle.any() or unmet):
+                    self._remove_models(is_idle, unmet)
+                self._limits.measure()
         return joined(outcomes)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
@@ -142,10 +141,10 @@ class Task:
             examples=self._progress.examples,
             inherited=self._models.inherited_examples,
             rejected=rejected,
-            models=len(self._models.models),
-            reading=self._metering.monitor.reading(self._models.models.lexicon.name),
+            models=len(self.model_set),
+            reading=self._monitor.monitor.reading(self.model_set.lexicon.name),
             join=self._join.status() if self._join else None,
-            coverage=self._metering.coverage(),
+            coverage=self._monitor.coverage(),
             expert_weights={str(name): weight for name, weight in weights.items()},
             classes=tuple(map(str, self._roles.target.classes)),
             unlearnt=self._models.unlearnt_examples,
@@ -155,16 +154,16 @@ class Task:
 
     def keys(self) -> list[str]:
         """Return the keys met so far, as text and in order. A job without `key` has none."""
-        return [key for key in self._models.models.keys if key is not None]
+        return [key for key in self.model_set.keys if key is not None]
 
     def unmet_keys(self) -> list[str]:
         """Return the keys that a warm start has a model for, and that no event has had yet."""
-        return [key for key in self._models.models.inherited if key is not None]
+        return [key for key in self.model_set.unmet if key is not None]
 
     def estimator(self, key: str | int | None = None) -> Estimator:
         """Return a copy of the model, or of one key's."""
         name = None if key is None else str(key)
-        if name in self._models.models:
+        if name in self.model_set:
             estimator = self._models.estimator(name)
             estimator.target.restore(self._roles.target.state())
             estimator.schema = copy.copy(self._roles.schema)
@@ -183,20 +182,30 @@ class Task:
         if self._limits is None:
             raise InputError("there is no `key` under [columns], so all rows share one model")
         is_held = str(key) in self.model_set
-        self._parts.outdate(self._limits.forget(str(key)))
-        waiting = self._join.events.feature_keys() if self._join else np.zeros(0, np.int64)
-        known = self._models.keep_names(waiting)
-        self._roles.schema.keep_columns(map(self.model_set.lexicon.column, known.tolist()))
-        self._metering.monitor.keep_features(known)
+        self._remove_models(
+            np.arange(len(self.model_set)) == self.model_set.number(str(key)), [str(key)]
+        )
+        kept = np.unique(np.concatenate([each.feature_keys() for each in self._components]))
+        for component in self._components:
+            component.keep_features(kept)
+        self.schema.keep_columns(map(self.model_set.lexicon.column, kept.tolist()))
+        self._limits.measure()
         return is_held
 
     def forget_pending(self) -> int:
         """Drop every event that waits for a label, and return how many there were."""
         pending = self.status().pending
         if self._join:
-            self._parts.outdate(self._join.part_names())
-            self._join.renumber(np.full(len(self.model_set), NO_MODEL))
+            self._parts.outdate(self._parts.whole())
+            self._join.remove_models(np.ones(len(self.model_set), bool))
         return pending
+
+    def _remove_models(self, is_removed: Mask, unmet: Collection[str | None]) -> None:
+        self._parts.outdate(self._parts.whole())
+        for component in self._components:
+            component.remove_models(is_removed)
+        for key in unmet:
+            self.model_set.unmet.pop(key, None)
 
     def with_models(
         self,
@@ -209,33 +218,30 @@ class Task:
         Only the models of `keys` are taken, if that is given, and a mapping says from which shard.
         A key that has none starts afresh.
         """
-        start, parts = Task(job, warm_start), self.parts()
-        models = start._models
+        task, stored = Task(job, warm_start), read_task(parts := self.parts())
+        models, unmet = task._models, task.model_set.unmet
         identity.check_replaceable(job, self.job, models.prototype)
-        for key in () if keys is None else {*start.unmet_keys()}.difference(keys):
-            del models.models.inherited[key]
+        identity.check_waiting_events_stay(job, stored)
+        for key in () if keys is None else {*task.unmet_keys()}.difference(keys):
+            del unmet[key]
         for key, origin in keys.items() if isinstance(keys, Mapping) else ():
-            holder, number = origin.model_set.holder_of(key)
-            models.models.inherited[key] = holder.state(number)
-        models.succeed(self._models)
-        roles = start._roles.with_negative_class_of(self._roles)
+            unmet[key] = origin.model_set.state_of(key) or unmet[key]
+        models.succeed(self._models, self._join.feature_keys() if self._join else np.zeros(0, int))
+        roles = task._roles.with_negative_class_of(self._roles)
         classes = roles.meet_classes_of(self._roles)
-        models.models.expect_classes(len(roles.target.classes))
+        task._assemble(job, roles, models)
         if self._join:
-            models.take_names(self._models, self._join.events.feature_keys())
             served = models.served_in_place_of(self._models, self._join.events)
             parts |= self._join.parts_for(served, classes)
-        has_meter = (
-            classes is None and start.model_set.spec.objective == self.model_set.spec.objective
-        )
-        progress = read_progress(parts)[1] | ({} if has_meter else {"examples": 0})
-        models.unlearnt_examples = progress["examples"]
+        if classes is not None or task.model_set.spec.objective != self.model_set.spec.objective:
+            stored.progress["examples"] = 0  # the figures start afresh
         parts.pop("key_limits", None)
-        start._assemble(job, roles, models, parts if has_meter else None)
-        start._progress.restore(progress, self.job)
-        start._restore_join(msgspec.structs.replace(self.job, model=job.model), parts)
-        start._parts.outdate(self._parts.whole())
-        return start
+        models.unlearnt_examples = stored.progress["examples"]
+        for component in task._components:
+            if component is not models:
+                component.restore(stored)
+        task._parts.outdate(self._parts.whole())
+        return task
 
     def parts(self) -> dict[str, State]:
         """Return a copy of the whole state, in named parts."""
@@ -252,44 +258,33 @@ class Task:
     def restore(cls, job: Job | None, parts: Mapping[str, State]) -> Self:
         """Return the task whose parts these are, to carry on under `job`, or under its own."""
         with checkpoint.refusing_inconsistency():
-            found, parts = parts, format1.upgraded_task(parts)
-            stored, progress = read_progress(parts)
-            job, prototype = job or stored, from_state(parts["prototype"])
-            identity.check_resumable(job, stored, prototype)
-            if job.model.coverage != stored.model.coverage:
+            stored = read_task(checkpoint.upgraded_task(parts))
+            job, prototype = job or stored.job, from_state(stored.parts["prototype"])
+            identity.check_resumable(job, stored.job, prototype)
+            identity.check_waiting_events_stay(job, stored)
+            before = {name: s.settings() for name, s in prototype.model_set.stages.items()}
+            if job.model.coverage != stored.job.model.coverage:
                 prototype = under_coverage(prototype, job.model.coverage)
-            models = ModelParts(
-                identity.with_max_features(job, stored, prototype, stored_models(parts))
-            )
-            models.restore(progress["models"], parts)
-            if (job.columns.key is None) != (models.models.keys == [None]):
-                raise ValueError("the models do not fit the job's key")
+            states = stored_models(stored.parts)
+            models = TaskModels(identity.with_max_features(job, stored.job, prototype, states))
+            now = models.model_set.stages
+            changed = [name for name in now if now[name].settings() != before.get(name)]
             task = cls.__new__(cls)
-            task._assemble(job, Roles(job, progress["roles"]), models, parts)
-            task._progress.restore(progress, stored)
-            learnt = {task._metering.monitor.examples, models.count_own_examples()}
-            if learnt != {task._progress.examples}:
-                raise ValueError("its parts disagree on how much has been learnt")
-            task._restore_join(stored, parts)
-        if found is not parts or _layout(job) != _layout(stored):  # old and new parts must not mix
+            task._assemble(job, Roles(job, stored.progress["roles"]), models)
+            for component in task._components:
+                component.restore(stored._replace(changed_stages=changed))
+            task._check_consistency()
+        is_current = stored.parts is parts and stored.progress["rules"] == checkpoint.LEARNING_RULES
+        if not is_current or _layout(job) != _layout(stored.job):  # old and new parts must not mix
             task._parts.outdate(parts)
         return task
 
-    def _restore_join(self, stored: Job, parts: Mapping[str, State]) -> None:
-        if not stored.labels:
-            return
-        if self._join and stored.counts_events == self.job.counts_events:
-            convert = partial(served_under, stored.model.coverage, self.job.model.coverage)
-            self._join.restore(parts, len(self._models.models), stored.baselines, convert)
-        elif pending := count_pending(parts):
-            change = (
-                "`wait` changed between a time and a count" if self._join else "[labels] is gone"
-            )
-            raise CheckpointError(
-                f"{pending:,} events wait for their labels, and could not be learnt, since "
-                f"{change}. Changing the config back loses nothing; to drop those events, "
-                "run `ocostream forget CONFIG --pending`"
-            )
+    def _check_consistency(self) -> None:
+        if (self.job.columns.key is None) != (self.model_set.keys == [None]):
+            raise ValueError("the models do not fit the job's key")
+        learnt = {self._monitor.monitor.examples, self._models.count_own_examples()}
+        if learnt != {self._progress.examples}:
+            raise ValueError("its parts disagree on how much has been learnt")
 
     def save(self, path: str | os.PathLike[str], extra: State | None = None) -> None:
         """Write a checkpoint. `extra` is the caller's own, such as a position in a file."""

@@ -21,7 +21,7 @@ from ocostream.estimators.intervals import under_coverage
 from ocostream.schema.kinds import CATEGORIES, NUMBERS
 from ocostream.stream.identity import check_warm_start, with_max_features
 from ocostream.stream.job import Job
-from ocostream.stream.model_parts import ModelParts
+from ocostream.stream.task_models import TaskModels
 
 _WITHOUT_AND_WITH_TREES: list[Any] = [
     (ParameterFreeClassifier, BoostedClassifier),
@@ -30,12 +30,12 @@ _WITHOUT_AND_WITH_TREES: list[Any] = [
 _log = logging.getLogger(__name__)
 
 
-def from_estimator(job: Job, estimator: Estimator, earlier: Job | None = None) -> ModelParts:
+def from_estimator(job: Job, estimator: Estimator, earlier: Job | None = None) -> TaskModels:
     """Start each of the job's models as a copy of `estimator`."""
     prototype = _copy_for(job, estimator)
     check_warm_start(job, earlier, prototype)
     prototype = under_coverage(prototype, job.model.coverage)
-    return ModelParts(with_max_features(job, earlier, prototype, ()))
+    return TaskModels(with_max_features(job, earlier, prototype, ()))
 
 
 def votes_of(estimator: Estimator) -> State:
@@ -47,19 +47,19 @@ def votes_of(estimator: Estimator) -> State:
     return {name: NUMBERS if value is None else CATEGORIES for name, value in columns}
 
 
-def from_task(job: Job, earlier: Job, shards: Sequence[ModelParts]) -> ModelParts:
+def from_task(job: Job, earlier: Job, shards: Sequence[TaskModels]) -> TaskModels:
     """Start from the models of an earlier job: key by key, or every key from its only one."""
-    theirs, sets = shards[0], [shard.models for shard in shards]
+    theirs, sets = shards[0], [shard.model_set for shard in shards]
     if earlier.columns.key is None:
         return from_estimator(job, theirs.estimator(None), earlier)
     prototype = _copy_for(job, theirs.prototype)
     check_warm_start(job, earlier, prototype)
     prototype = under_coverage(prototype, job.model.coverage)
-    states = {key: state for models in sets for key, state in models.inherited.items()}
+    states = {key: state for models in sets for key, state in models.unmet.items()}
     met = [(models, number) for models in sets for number in range(len(models))]
     met.sort(key=lambda held: held[0].examples(held[1]))  # of a split key, the fuller model stays
     states |= {models.keys[number]: models.state(number) for models, number in met}
-    ours = ModelParts(with_max_features(job, earlier, prototype, states.values()))
+    ours = TaskModels(with_max_features(job, earlier, prototype, states.values()))
     ours.inherit(states, (models.lexicon for models in sets))
     return ours
 

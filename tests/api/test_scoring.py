@@ -97,10 +97,13 @@ def test_no_key_is_removed_between_finding_a_model_and_explaining_it(monkeypatch
     scorer, removal = Scorer([task]), threading.Thread(target=task.forget, args=["a"])
     expected, holder_of = scorer.score([event], explain=1), task.model_set.holder_of
 
+    calls = iter([False, True, *[False] * 9])
+
     def interrupted(key):
         found = holder_of(key)
-        removal.start()
-        removal.join(0.5)
+        if next(calls):  # the first is the prediction's
+            removal.start()
+            removal.join(0.5)
         return found
 
     monkeypatch.setattr(task.model_set, "holder_of", interrupted)

@@ -7,6 +7,7 @@ import ocostream
 from ocostream.core.pinned import Original, Pinned
 from ocostream.core.template import Template
 from ocostream.features.dicts import encode_dicts
+from ocostream.models.served import unserved
 from ocostream.models.steps import LEARN, PREDICT, every_row
 
 
@@ -38,10 +39,10 @@ def test_copied_models_learn_as_built_ones_while_they_grow(warm_rows):
     models = start.model_set.descendants()
     numbers = np.array([models.add(key) for key in "abcd"])[1:][keys]
     steps = every_row(300, PREDICT | LEARN)._replace(model=numbers)
-    served = np.empty((300, models.served_width))
+    served = unserved(models.layout, 300, has_late_labels=False)
     models.run(encode_dicts(rows[:300]).rows, steps, labels[:300] * 1.0, np.ones(300), served)
     for key in range(3):
         own = np.flatnonzero(keys == key)
         alone = copy.deepcopy(start).predict_learn_many([rows[t] for t in own], labels[own])
-        assert served[own, 0].tolist() == alone.tolist()
+        assert served["prediction"][own].tolist() == alone.tolist()
         assert models.examples(key + 1) == warm_rows + len(own)

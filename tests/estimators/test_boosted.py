@@ -103,7 +103,7 @@ def test_the_regret_against_the_linear_part_is_within_its_bound(stream):
         model.learn_one(x, y)
         linear.learn_one(x, y)
         regret += np.log(theirs / ours if y else (1 - theirs) / (1 - ours))
-        squares = model.model_set.boosters[0].trust.totals[0]["squares"]
+        squares = model.model_set.stages["trees"].boosters[0].trust.totals[0]["squares"]
         assert regret <= REGRET_FACTOR * np.sqrt(squares) + 1e-9
     assert regret < 0.01 * 1_500  # the bound is not met by slopes that are merely huge
 
@@ -235,7 +235,7 @@ def test_of_too_many_columns_the_trees_take_those_that_move_with_the_label():
     X = random.normal(size=(1_500, 400))
     y = np.exp(X[:, -1].clip(-2, 2))
     errors = [(m.predict_learn_many(X, y) - y)[1_000:].std() for m in (model.linear, model)]
-    assert model.model_set.boosters[0].columns.width() == MAX_COLUMNS
+    assert model.model_set.stages["trees"].boosters[0].columns.width() == MAX_COLUMNS
     assert errors[1] < 0.8 * errors[0]
 
 
@@ -250,7 +250,7 @@ def test_rare_words_are_left_to_the_linear_part():
     X = sparse.random(600, 20_000, 0.001, "csr", random_state=np.random.default_rng(0))
     model = BoostedClassifier()
     model.learn_many(X, np.arange(600) % 2)
-    assert model.model_set.boosters[0].columns.width() < 10
+    assert model.model_set.stages["trees"].boosters[0].columns.width() < 10
 
 
 def test_memory_follows_the_rows():

@@ -167,7 +167,7 @@ def test_healing_does_not_depend_on_batches_or_restarts(kind, length):
         given += model.predict_learn_many(numbers[rows], labels[rows]).tolist()
         model = loads(dumps(model))
     assert given == whole.predict_learn_many(numbers, labels).tolist()
-    assert whole.model_set.boosters[0].age() < 9_000  # there was something to heal
+    assert whole.model_set.stages["trees"].boosters[0].age() < 9_000  # there was something to heal
 
 
 @pytest.mark.parametrize("kind", REGRESSORS, ids=name)

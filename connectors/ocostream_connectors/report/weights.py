@@ -12,7 +12,7 @@ from ocostream_connectors.report.wording import figure, percent, printable
 
 if TYPE_CHECKING:
     from ocostream.estimators import Estimator
-    from ocostream.models.explanations.effects import Effect
+    from ocostream.models.linear.effects import Effect
     from ocostream_connectors.report.history import Moment
 
 _TOP = 10
@@ -42,7 +42,7 @@ def expert_curves(moments: Sequence[Moment]) -> Card:
 def model_card(estimator: Estimator, count: int = _TOP) -> Card:
     """Return the table that says most of what a model has learnt, with `count` lines at most."""
     from ocostream.estimators.intervals import point_model  # `--help` loads no compiler
-    from ocostream.models.explanations.effects import effects
+    from ocostream.models.linear.effects import effects
     from ocostream.schema.words import word_value
 
     model = point_model(estimator)
@@ -51,7 +51,10 @@ def model_card(estimator: Estimator, count: int = _TOP) -> Card:
     if model.objective.experts:
         return _expert_shares({str(name): w for name, w in model.weights.items()}, count)
     texts = dict.fromkeys(model.schema.paths.columns.text if model.schema else (), word_value)
-    return _top_weights(effects(model.model_set, count, texts), model.objective.loss)
+    linear = model.model_set.base.models[0]
+    return _top_weights(
+        effects(linear, model.model_set.lexicon, count, texts), model.objective.loss
+    )
 
 
 def _top_columns(top: Sequence[tuple[Hashable, float]]) -> Card:

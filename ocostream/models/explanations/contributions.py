@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.core.arrays import Floats
+from ocostream.features import Encoded
+from ocostream.features.lexicon import column_of
 
 BASE = "(base)"
 
@@ -78,6 +80,11 @@ class Contributions(NamedTuple):
 
 def one_margin(columns: Sequence[Hashable], parts: ArrayLike, base: float) -> Contributions:
     return Contributions(columns, np.array(parts, float).reshape(-1, 1), np.array([base], float))
+
+
+def columns_of(row: Encoded) -> list[Hashable]:
+    """Return the column of each of a lone row's entries."""
+    return [*map(column_of, row.names_at(np.arange(row.rows.starts[1])))]
 
 
 def joined(margins: Sequence[Contributions]) -> Contributions:

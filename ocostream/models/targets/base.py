@@ -9,7 +9,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ocostream.checkpoint import State
 from ocostream.core.arrays import Floats
@@ -17,7 +16,7 @@ from ocostream.core.jit import kernel
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.core.losses import KINDS, LEAST_PROBABILITY, Loss, Objective, per_label
 from ocostream.models.decision import Decision
-from ocostream.models.steps import LOWER, PREDICTION, UPPER
+from ocostream.models.served import Array, Served
 from ocostream.models.targets.arguments import checked_column, finite
 
 
@@ -85,10 +84,18 @@ class Target:
         means = np.average(labels, 1, weights, keepdims=True)
         return np.sign(means - 0.5) if loss == "hinge" else self.margins(means)
 
-    def columns(self, served: Floats) -> dict[str, NDArray[Any]]:
-        """Return the columns of the predictions, given what a model served."""
-        ends = {"lower": LOWER, "upper": UPPER} if self.objective.coverage else {}
-        return {name: served[:, k].copy() for name, k in {"prediction": PREDICTION, **ends}.items()}
+    def answers(self, served: Served) -> dict[str, Array]:
+        """Return the fields that every prediction of this target has."""
+        return {"prediction": served["prediction"].copy()}
+
+    def predictions(self, served: Served, labels: Floats) -> Floats:
+        """Return what was said of each row's label, as a baseline would say it."""
+        return self.decision.probability(served["prediction"].copy())
+
+    def scored(self, served: Served, labels: Floats) -> tuple[Floats, Floats, Floats | None]:
+        """Return what the meter takes: predictions, margins and, among many, the chosen classes."""
+        margins = served["margin"] + self.decision.margin_offset
+        return self.predictions(served, labels), margins, None
 
     def state(self) -> State:
         """Return what it has met of many classes."""

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats
+from ocostream.core.arrays import Floats, Ints
 from ocostream.core.losses import LEAST_PROBABILITY, Objective
 from ocostream.errors import InputError
-from ocostream.models.steps import CLASS, PREDICTION
+from ocostream.models.served import Array, Served
 from ocostream.models.targets.arguments import one_for_each
 from ocostream.models.targets.base import Target
 
@@ -75,17 +75,24 @@ class ManyClasses(Target):
         lines = zip(labels.astype(int), weights, strict=True)
         return self.margins(np.array([np.bincount(y, w)[y] / w.sum() for y, w in lines]))
 
-    def chosen(self, served: Floats) -> list[Hashable]:
+    def chosen(self, served: Served) -> list[Hashable]:
         """Return each row's likeliest class, or None where its model had met none."""
         names = [*self.classes, None]
-        return [names[k] for k in served[:, CLASS].astype(int).tolist()]
+        return [names[k] for k in _likeliest(served)[0].tolist()]
 
-    def columns(self, served: Floats) -> dict[str, NDArray[Any]]:
+    def answers(self, served: Served) -> dict[str, Array]:
+        chosen, probabilities = _likeliest(served)
         names = np.array([*map(str, self.classes), None], object)
-        return {
-            "prediction": names[served[:, CLASS].astype(int)],
-            "probability": served[:, PREDICTION].copy(),
-        }
+        return {"prediction": names[chosen], "probability": probabilities}
+
+    def predictions(self, served: Served, labels: Floats) -> Floats:
+        """A class that had not been met counts as a blind guess, or its loss would be endless."""
+        logs = served["log_probabilities"][np.arange(len(labels)), labels.astype(int)]
+        return np.where(np.isfinite(logs), np.exp(logs), 1.0 / MAX_CLASSES)
+
+    def scored(self, served: Served, labels: Floats) -> tuple[Floats, Floats, Floats | None]:
+        chosen, probabilities = _likeliest(served)
+        return probabilities, self.margins(self.predictions(served, labels)), chosen.astype(float)
 
     def state(self) -> State:
         return {"classes": list(self.classes), "reads_text": self._reads_text}
@@ -106,6 +113,12 @@ class ManyClasses(Target):
             self._spellings.setdefault(_spelling(value), number)
             self.classes.append(value)
         return number
+
+
+def _likeliest(served: Served) -> tuple[Ints, Floats]:
+    """Return each row's likeliest class and its probability, or -1 and 0 before any was met."""
+    logs = served["log_probabilities"]
+    return np.where(np.isfinite(logs[:, 0]), logs.argmax(axis=1), -1), np.exp(logs.max(axis=1))
 
 
 def _spelling(value: object) -> str:

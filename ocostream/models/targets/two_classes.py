@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
-from ocostream.models.steps import PREDICTION
+from ocostream.models.served import Array, Served
 from ocostream.models.targets.arguments import checked_column, finite
 from ocostream.models.targets.base import Target
 from ocostream.spelling import OPPOSITES, TRUE, class_name
@@ -60,15 +59,15 @@ class TwoClasses(Target):
         if self.negative is None:
             self.negative = next((n for n in map(class_name, texts) if n != self.positive), None)
 
-    def columns(self, served: Floats) -> dict[str, NDArray[Any]]:
-        chances = self.decision.probability(served[:, PREDICTION].copy())
+    def answers(self, served: Served) -> dict[str, Array]:
+        chances = self.decision.probability(served["prediction"].copy())
         return {"prediction": chances >= self.decision.threshold, "probability": chances}
 
 
 class Probability(TwoClasses):
     """What experts forecast under the log loss. From Python, a label may be a share too."""
 
-    columns = Target.columns
+    answers = Target.answers
 
     def label(self, y: Any) -> float:
         if not 0.0 <= finite(y, "a label") <= 1.0:

@@ -27,7 +27,7 @@ from ocostream.models.trees.trust import MOST_TRUST, Trust, trust
 from ocostream.models.trees.window import WINDOW, Window, window
 from ocostream.models.units import WeightUnit, weight_unit
 
-MEMO_WIDTH = MAX_TEXT_COLUMNS  # floats, each of which holds two singles
+MEMO_WIDTH = 2 * MAX_TEXT_COLUMNS
 FIRST_TREE, FEWEST_ROWS_A_TREE = 16, 4  # rows
 # A class's trees are fitted on top of this share of its linear margin, which is often too sure.
 OFFSET_SHARE = 0.6

@@ -1,61 +1,69 @@
-"""The trees of a set of models, and the work between rows that compiled loops hand back."""
+"""What both stages of trees do: hold boosters, and do the work that their loops hand back."""
 
 from __future__ import annotations
 
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
+import numpy as np
+
 from ocostream.checkpoint import State, restore, stored, to_state
+from ocostream.core.arrays import Ints
 from ocostream.core.growth import carry_over
 from ocostream.core.jit import Kernel
-from ocostream.core.losses import KINDS, QUANTILE, Objective
+from ocostream.core.losses import KINDS, QUANTILE
 from ocostream.core.pinned import Pinned
-from ocostream.core.table import reindex
+from ocostream.core.table import ABSENT, reindex
 from ocostream.features import RawRow
+from ocostream.models.explanations.contributions import Contributions
 from ocostream.models.footprint import nest_bytes
-from ocostream.models.steps import LEARN, Steps, Work
+from ocostream.models.stage import Shared, Stage
+from ocostream.models.steps import StepBatch
 from ocostream.models.targets import MAX_CLASSES
-from ocostream.models.trees.booster import Booster, Capacity, booster
-from ocostream.models.trees.columns import MAX_COLUMNS, admit
+from ocostream.models.trees.booster import OFFSET_SHARE, Booster, Capacity, booster
+from ocostream.models.trees.columns import MAX_COLUMNS, admit, spans
 from ocostream.models.trees.derivatives import TreeLoss
 from ocostream.models.trees.healing import heal
+from ocostream.models.trees.paths import parts_by_column
 from ocostream.models.trees.regrowth import Workspace, plant, regrow, workspace
 from ocostream.models.trees.window import WINDOW, recut_due
-from ocostream.models.writer_lock import WriterLock
 
 _TREES = stored("trees")
 _BYTES_A_FEATURE = 128
 
 
-class Boosters:
-    """One booster for each model, in the same order. Each takes memory as its rows come.
+class BoosterStage(Stage):
+    """One booster for each model. Each takes memory as its rows come.
 
-    A tree is grown beside the forest, under `writing` alone, so no prediction waits for it.
+    A tree is grown beside the forest, without the lock, so no prediction waits for it.
     """
 
-    def __init__(self, objective: Objective, max_features: int, lock: threading.RLock) -> None:
-        self._lock, self.writing = lock, WriterLock(lock)
+    name = "trees"
+    needs_names = learns_unlocked = True
+
+    def __init__(self, shared: Shared, initial: State | None) -> None:
+        super().__init__(shared, initial)
+        objective = self.spec.objective
         kind = QUANTILE if objective.loss == "absolute" else KINDS[objective.loss]
         self._loss = TreeLoss(kind, float(objective.quantile))
-        self._max_features = max_features + MAX_COLUMNS  # text columns are listed too
-        self.pinned = Pinned(self._fresh(Capacity()))
-        self.pinned.clear()
+        self._max_features = self.spec.max_features + MAX_COLUMNS  # text columns are listed too
+        self.boosters: Pinned[Booster] = Pinned(self._fresh(Capacity()))
+        self.boosters.clear()
         self._entries: dict[str, Any] = {}  # weak, or river would count shared code as our memory
 
-    def __getitem__(self, number: int) -> Booster:
-        return self.pinned[number]
+    def add(self, state: State | None) -> None:
+        self.boosters.append(self._fresh(Capacity()) if state is None else self._restored(state))
 
-    def started(self, state: State | None, outputs: int = 1) -> Booster:
-        """Return a new booster, or the one that `state` holds, for the caller to append."""
-        if state is None:
-            return self._fresh(Capacity(outputs=max(outputs, 1)))
+    def keep(self, numbers: Ints) -> None:
+        self.boosters.keep(numbers)
+
+    def _restored(self, state: State) -> Booster:
         fields = _TREES.fields(state)
         capacity = Capacity(**fields["capacity"])
         most = Capacity(2 * self._max_features + 2**27, MAX_COLUMNS, WINDOW, MAX_CLASSES)
-        if capacity.outputs != max(outputs, 1) or not all(
+        if capacity.outputs < 1 or not all(
             0 <= size <= limit for size, limit in zip(capacity, most, strict=True)
         ):
             raise ValueError(f"the stored trees have the impossible size {capacity}")
@@ -65,76 +73,92 @@ class Boosters:
         return found
 
     def state(self, number: int) -> State:
-        found = self[number]
+        found = self.boosters[number]
         return _TREES.tag({"capacity": found.capacity()._asdict(), "arrays": to_state(found)})
 
     def bytes_of(self, number: int) -> int:
-        found = self[number]
+        found = self.boosters[number]
         features = found.columns.table.size()  # the room for them depends on the batches
         return nest_bytes((found.window, found.forest)) + _BYTES_A_FEATURE * features
 
-    def access(self, steps: Steps, start: int, stop: int) -> AbstractContextManager[object]:
-        """Return the lock to hold while these steps are taken."""
-        actions = steps.action
-        learns = (actions[start] if stop == start + 1 else actions[start:stop].max()) >= LEARN
-        return self.writing if learns else self._lock
+    def with_trees(self, number: int, linear: Contributions) -> Contributions:
+        """Give what each split changed to the column that it split on, for the row just predicted.
 
-    def run(
-        self, loop: Kernel[..., Any], works: Pinned[Work], start: int, stop: int, *more: object
+        A split on a linear margin goes to the columns that moved that margin the way it went.
+        """
+        booster, count = self.boosters[number], len(linear.base)
+        if not (gain := booster.gain()):
+            return linear
+        splits, roots = parts_by_column(booster.forest, booster.trees(), booster.scratch_row[None])
+        splits, sources = gain * splits[0, :, :count], list(spans(booster.columns))
+        parts = np.array([splits[span].sum(axis=0) for _, span in sources]).reshape(-1, count)
+        columns = [self.lexicon.column(key) for key, _ in sources]
+        trees = Contributions(columns, parts, gain * roots[:count])
+        total = linear.times(1.0 - booster.has_classes() * (1.0 - OFFSET_SHARE) * gain)
+        for k, place in enumerate(booster.columns.margins[:count].tolist()):
+            if place != ABSENT:
+                moves = linear.parts[:, k]
+                pushes = np.maximum(moves * np.sign(moves.sum()), 0.0)
+                if pushes.any():
+                    total.parts[...] += np.outer(pushes / pushes.sum(), splits[place])
+                else:
+                    total.base[...] += splits[place]
+        return total.plus(trees).merged()
+
+    def _run(
+        self, loop: Kernel[..., Any], batches: Pinned[StepBatch[Any]], start: int, stop: int
     ) -> None:
         """Run a loop over steps. It stops after a step that `leaves_work`, or before one that
-        lacks room, and returns the next step and which of the two it was.
+        lacks room, and returns the next step and how many outputs that needs room for, or else 0.
         """
-        steps, rows = works[0][:2]
+        steps, rows = batches[0][:2]
         while start < stop:
-            arguments = (self.pinned, works, start, stop, *more)
-            with self._lock:
-                start, lacks_room = self._bound(loop, arguments)(*arguments)
+            with self.lock:
+                arguments = (self.boosters, batches, start, stop, self.lexicon.sources())
+                start, outputs = self._bound(loop, arguments)(*arguments)
             if start < 0:
                 return
-            if lacks_room:
-                self._make_room(int(steps.model[start]), rows.row(steps.row[start]))
+            if outputs:
+                self._make_room(int(steps.model[start]), rows.row(steps.row[start]), outputs)
             else:
                 self._catch_up(int(steps.model[start - 1]))
 
-    def add_outputs(self, number: int, outputs: int) -> None:
-        self._resize(number, outputs=outputs)
-        self[number].columns.totals["has_candidates"] = True
-
-    def _make_room(self, number: int, raw: RawRow) -> None:
-        old = self[number]
+    def _make_room(self, number: int, raw: RawRow, outputs: int) -> None:
+        old = self.boosters[number]
         features, _, rows, _ = old.capacity()
         if not old.columns.has_room(raw):
             needed = old.columns.table.size() + 2 * len(raw.keys)
             features = min(max(needed, 2 * features), self._max_features)
         if old.age() == rows:
             rows = min(max(2 * rows, Capacity().rows), WINDOW)
-        self._resize(number, features=features, rows=rows)
+        if outputs > old.capacity().outputs:  # its margin may be worth a column
+            old.columns.totals["has_candidates"] = True
+        self._resize(number, features=features, rows=rows, outputs=outputs)
 
     def _catch_up(self, number: int) -> None:
-        found = self[number]
+        found = self.boosters[number]
         if found.columns.totals[0]["has_candidates"] or not found.columns.width():
-            with self._lock:
+            with self.lock:
                 admit(found.columns, len(found.window.margins))
                 self._resize(number, width=found.columns.width())
-        if (found := self[number]).totals[0]["is_stale"]:
-            with self._lock:
+        if (found := self.boosters[number]).totals[0]["is_stale"]:
+            with self.lock:
                 heal(found)
         if found.is_due():
             recut_due(found.window, found.age())
-            arguments = (self.pinned, number, _workspaces.with_room(len(found.window.margins)))
+            arguments = (self.boosters, number, _workspaces.with_room(len(found.window.margins)))
             self._bound(regrow, arguments)(*arguments)
-            with self._lock:
-                plant(self[number])
+            with self.lock:
+                plant(self.boosters[number])
 
     def _resize(self, number: int, **sizes: int) -> None:
-        old = self[number]
+        old = self.boosters[number]
         capacity = old.capacity()._replace(**sizes)
         if capacity != old.capacity():
             larger = carry_over(old, self._fresh(capacity))
             reindex(larger.columns.table)
-            with self._lock:
-                self.pinned[number] = larger
+            with self.lock:
+                self.boosters[number] = larger
 
     def _fresh(self, capacity: Capacity) -> Booster:
         return booster(self._loss, self._max_features, capacity)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats, Ints
+from ocostream.core.arrays import Ints
 from ocostream.features import RawRows, concat_rows
 from ocostream.features.raw import filter_values, starts_of
 from ocostream.meter.block import rearranged
-from ocostream.meter.moments import widen
-from ocostream.models.model_set import NO_MODEL
+from ocostream.meter.reading import PREVIOUS
+from ocostream.models.model_set import NO_MODEL, ModelSet
+from ocostream.models.served import Served, fitted, unserved
 from ocostream.stream.events import Events
 from ocostream.stream.join.blocks import (
     block_numbers,
@@ -21,8 +22,9 @@ from ocostream.stream.join.blocks import (
     stored_blocks,
     stored_field,
 )
+from ocostream.stream.parts import StoredTask
 
-_STORED = {"models": np.int64, "weights": float, "served": float, "baselines": float}
+_STORED = {"models": np.int64, "weights": float, "baselines": float}
 
 
 class Backlog:
@@ -30,9 +32,8 @@ class Backlog:
 
     _buffers: Events
 
-    def __init__(self, served_width: int, baselines: Sequence[str], may_widen: bool) -> None:
-        self._may_widen = may_widen
-        self._baselines, self._widths = baselines, (served_width, len(baselines))
+    def __init__(self, models: ModelSet, baselines: Sequence[str]) -> None:
+        self._models, self._layout, self._baselines = models, models.layout, baselines
         self.live = self._saved = range(0)
         self._allocate(0, 0)
 
@@ -45,10 +46,9 @@ class Backlog:
         return self._slice(self.live)
 
     def append(self, events: Events) -> None:
-        if events.served.shape[1] > self._widths[0]:  # a class has been met
-            served = widen(self._buffers.served, len(self._buffers.served), events.served.shape[1])
-            self._buffers = self._buffers._replace(served=served)
-            self._widths = served.shape[1], self._widths[1]
+        if (layout := self._models.layout) is not self._layout:  # a class has been met
+            served = fitted(layout, self._buffers.served, len(self._buffers.models))
+            self._buffers, self._layout = self._buffers._replace(served=served), layout
         # Which gaps a row lists depends on its batch, and its size here may end another's wait.
         events = events._replace(rows=_without_gaps(events.rows))
         rows, buffer, used = events.rows, self._buffers, self.live.stop - self.first
@@ -71,16 +71,17 @@ class Backlog:
         events = self.live_events
         for index in indices:
             events.rows.row(index).values[:] = np.nan
-        events.weights[indices], events.served[indices] = 0.0, 0.0
+        for column in (events.weights, *events.served.values()):
+            column[indices] = 0.0
         events.baselines[indices] = np.nan
         self._allocate(0, 0)
         self.append(events)
 
-    def parts_if_served(self, served: Floats) -> dict[str, State]:
+    def parts_if_served(self, served: Served) -> dict[str, State]:
         parts = {}
         for name, number in zip(self.part_names(), block_numbers(self.live), strict=True):
             rows = np.array(block_span(number, self.live)) - self.live.start
-            parts[name] = {**(self.part(name) or {}), "served": served[rows]}
+            parts[name] = {**(self.part(name) or {}), "served": dict(served.take(rows))}
         return parts
 
     def part_names(self) -> list[str]:
@@ -104,39 +105,36 @@ class Backlog:
             "codes": codes.astype(np.min_scalar_type(len(keys))),
             "values": rows.values,
             **{field: getattr(events, field).copy() for field in _STORED},
+            "served": {name: column.copy() for name, column in events.served.items()},
         }
 
-    def restore(
-        self,
-        span: range,
-        parts: Mapping[str, State],
-        n_models: int,
-        baselines: Sequence[str],
-        convert: Callable[[Floats], Floats],
-    ) -> None:
+    def restore(self, span: range, stored: StoredTask) -> None:
         self.live, self._saved = range(span.start, span.start), span
         self._allocate(0, 0)
-        blocks = stored_blocks(parts, "events.rows", span)
+        blocks = stored_blocks(stored.parts, "events.rows", span)
         for number, block in zip(block_numbers(span), blocks, strict=True):
-            block = {**block, "served": convert(block["served"])}
-            events = self._read_block(block, len(block_span(number, span)), n_models)
-            columns = rearranged(events.baselines, baselines, self._baselines)
-            self.append(events._replace(baselines=columns))
+            self.append(self._read_block(block, len(block_span(number, span)), stored))
 
-    def _read_block(self, block: State, count: int, n_models: int) -> Events:
+    def _read_block(self, block: State, count: int, stored: StoredTask) -> Events:
         fields = {name: stored_field([block], name, kind, count) for name, kind in _STORED.items()}
-        if self._may_widen:
-            fields["served"] = widen(fields["served"], count, self._widths[0])
-        elif fields["served"].shape[1:] != self._widths[:1]:
+        names = [*stored.job.baselines, PREVIOUS]
+        fields["baselines"] = rearranged(fields["baselines"], names, self._baselines)
+        columns = {
+            name: stored_field([block["served"]], name, None, count)
+            for name in block["served"]
+            if name.partition(".")[0] not in stored.changed_stages
+        }
+        if not columns.keys() >= self._models.base.columns(0).keys():
             raise ValueError("the pending rows were served by another model")
+        served = fitted(self._models.layout, columns, count)
         sizes = stored_field([block], "sizes", np.int64, count)
         models = fields["models"]
-        if sizes.min() < 0 or not NO_MODEL <= models.min() <= models.max() < n_models:
+        if sizes.min() < 0 or not NO_MODEL <= models.min() <= models.max() < len(self._models):
             raise ValueError("the pending rows are out of range")
         starts = starts_of(sizes)
         keys = block["keys"][stored_field([block], "codes", np.int64, starts[-1])]
         rows = RawRows(starts, keys, stored_field([block], "values", float, starts[-1]))
-        return Events(rows, labels=np.full(count, np.nan), **fields)
+        return Events(rows, labels=np.full(count, np.nan), served=served, **fields)
 
     def _allocate(self, n_rows: int, n_values: int) -> None:
         self.first = self.live.start
@@ -146,7 +144,8 @@ class Backlog:
             np.empty(n_rows, int),
             np.empty(n_rows),
             np.empty(n_rows),
-            *(np.empty((n_rows, width)) for width in self._widths),
+            unserved(self._layout, n_rows, has_late_labels=True),
+            np.empty((n_rows, len(self._baselines))),
         )
 
     def _write(self, events: Events) -> None:
@@ -161,7 +160,7 @@ class Backlog:
         else:
             keys[:] = source.keys[values]
         target.values[starts[0] : starts[-1]] = source.values[values]
-        for buffer, field in zip(self._buffers[1:], events[1:], strict=True):
+        for buffer, field in zip(self._buffers.columns(), events.columns(), strict=True):
             buffer[start : start + count] = field
         self.live = range(self.live.start, self.live.stop + count)
 

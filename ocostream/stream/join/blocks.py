@@ -36,7 +36,9 @@ def stored_blocks(parts: Mapping[str, State], prefix: str, span: range) -> list[
     return [parts[f"{prefix}/{number}"] for number in block_numbers(span)]
 
 
-def stored_field(blocks: list[State], name: str, dtype: DTypeLike, count: int) -> NDArray[Any]:
+def stored_field(
+    blocks: list[State], name: str, dtype: DTypeLike | None, count: int
+) -> NDArray[Any]:
     """Return the last `count` elements of a field that runs through these blocks."""
     values = np.concatenate([block[name] for block in blocks], dtype=dtype)
     if not 0 <= count <= len(values):

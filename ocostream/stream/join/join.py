@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ocostream.checkpoint import State, stored
-from ocostream.core.arrays import Floats, Ints, Records
-from ocostream.estimators import LEARN, Steps
+from ocostream.core.arrays import Floats, Ints, Records, all_within
 from ocostream.features.buffers import Mask
 from ocostream.meter.reading import PREVIOUS
-from ocostream.models.model_set import NO_MODEL
-from ocostream.models.steps import PREDICTION
+from ocostream.models.model_set import NO_MODEL, ModelSet
+from ocostream.models.served import Served
+from ocostream.models.steps import LEARN, Steps
 from ocostream.models.targets import MAX_CLASSES
 from ocostream.schema.values import MICROSECONDS
 from ocostream.stream.events import Events
@@ -24,7 +24,7 @@ from ocostream.stream.join.clock import new_clock
 from ocostream.stream.join.feed import is_down, new_feed
 from ocostream.stream.join.id_log import DUPLICATE, HELD, WAITING, IdLog
 from ocostream.stream.join.rules import COUNTS, Arrivals, Matcher, Plan, match
-from ocostream.stream.parts import InParts
+from ocostream.stream.parts import Component, StoredTask
 from ocostream.stream.results import RULES, JoinStatus
 
 _JOIN = stored("join")
@@ -40,25 +40,29 @@ class Schedule(NamedTuple):
     label_delays: Floats
 
 
-class Join:
+class Join(Component):
     """Decides when each event is learnt. `assumed` is the label of one that times out, or NaN."""
 
-    def __init__(self, job: Job, assumed: float, served_width: int) -> None:
+    def __init__(self, job: Job, assumed: float, models: ModelSet) -> None:
         self._settings = settings = job.labels or Labels()
         self._assumed = assumed
         self._serves_probabilities = job.model.classifies
         self._ticks_a_unit = 1 if job.counts_events else MICROSECONDS
         self._wait = math.ceil(settings.wait_length * self._ticks_a_unit)
-        has_many_classes = job.model.kind == "multiclass"
-        self._backlog = Backlog(served_width, [*job.baselines, PREVIOUS], has_many_classes)
+        self._counts_events = job.counts_events
+        self._backlog = Backlog(models, [*job.baselines, PREVIOUS])
         self._id_logs = {name: IdLog(name) for name in ("events", "labels")}
-        self._stores: list[InParts] = [self._backlog, *self._id_logs.values()]
+        self._stores: list[Backlog | IdLog] = [self._backlog, *self._id_logs.values()]
         self._clock, self._doubted_from = new_clock(), np.zeros(2, np.int64)
         self._feed = new_feed()
         most_bytes = job.model.max_megabytes * 10**6 - job.max_model_bytes
         self._most_values = most_bytes // _BYTES_A_VALUE
-        widest = MAX_CLASSES if has_many_classes else served_width  # as it must never change
-        self._values_an_event = _VALUES_AN_EVENT + (widest + len(job.baselines)) // 2
+        # At its widest, as the figure must never change.
+        widest = [
+            c for stage in models.stages.values() for c in stage.columns(MAX_CLASSES).values()
+        ]
+        floats = sum(np.zeros(column.shape, column.dtype).nbytes for column in widest) // 8
+        self._values_an_event = _VALUES_AN_EVENT + (floats + len(job.baselines)) // 2
         self._counts = np.zeros(1, COUNTS)
         self._total_delay = 0.0
         self._plan = _plan(0)
@@ -107,12 +111,14 @@ class Join:
         """The events whose wait is not over. Those that were erased have `NO_MODEL`."""
         return self._backlog.live_events
 
-    def renumber(self, numbers: Ints) -> None:
-        """Move model n's events to the model `numbers[n]`, or erase them if that is `NO_MODEL`.
+    def feature_keys(self) -> Ints:
+        return self.events.feature_keys()
 
-        The caller must store every part anew.
-        """
-        models = self.events.models
+    def remove_models(self, is_removed: Mask) -> None:
+        models, numbers = (
+            self.events.models,
+            np.where(is_removed, NO_MODEL, np.cumsum(~is_removed) - 1),
+        )
         moved = np.append(numbers, NO_MODEL)[models]
         erased = np.flatnonzero((moved == NO_MODEL) & (models != NO_MODEL))
         models[:] = moved
@@ -121,7 +127,7 @@ class Join:
             self._counts["pending"] -= np.isin(fates, (WAITING, HELD)).sum()
             self._backlog.erase(erased)
 
-    def parts_for(self, served: Floats, classes: Floats | None) -> dict[str, State]:
+    def parts_for(self, served: Served, classes: Floats | None) -> dict[str, State]:
         """Return the parts that would differ, had `events` been served this, and were class n
         numbered `classes[n]`.
         """
@@ -167,17 +173,10 @@ class Join:
             return self._backlog.part(name)
         return self._id_logs[name.partition(".")[0]].part(name)
 
-    def restore(
-        self,
-        parts: Mapping[str, State],
-        n_models: int,
-        baselines: Sequence[str],
-        convert: Callable[[Floats], Floats],
-    ) -> None:
-        """Take up the stored join, whose pending rows hold these baselines.
-
-        `convert` makes what they were served fit the models as they are now.
-        """
+    def restore(self, stored: StoredTask) -> None:
+        if not stored.job.labels or stored.job.counts_events != self._counts_events:
+            return
+        parts = stored.parts
         state, self._changed = _JOIN.fields(parts["join"]), False
         for records, name in (
             (self._clock, "clock"),
@@ -191,9 +190,8 @@ class Join:
         for name, log in self._id_logs.items():
             log.restore(state["cursors"][name], parts)
         events = self._id_logs["events"]
-        self._backlog.restore(events.unexpired, parts, n_models, [*baselines, PREVIOUS], convert)
-        served = self._backlog.events.served[:, PREDICTION]
-        if self._serves_probabilities and not ((served >= 0.0) & (served <= 1.0)).all():
+        self._backlog.restore(events.unexpired, stored)
+        if self._serves_probabilities and not all_within(self.events.served["prediction"], 0, 1):
             raise ValueError("a pending row was served no probability")
         fates = events.entries(events.unexpired)["fate"]
         self._counts["pending"] = np.isin(fates, (WAITING, HELD)).sum()

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from ocostream.core.arrays import Floats, Ints, Records
 from ocostream.core.jit import compiled, kernel
-from ocostream.estimators import LEARN, PREDICT
 from ocostream.features.buffers import Mask
+from ocostream.models.steps import LEARN, PREDICT
 from ocostream.schema.cells import NO_TIME
 from ocostream.stream.join.clock import tick
 from ocostream.stream.join.feed import (
@@ -221,10 +221,7 @@ class Matcher(NamedTuple):
             early.forget_oldest()
 
     def age(self, ring: Ring, position: int) -> int:
-        arrival = ring.at(position).arrival
-        if position + 1 < ring.stop():  # format 1 may hold one entry from the future
-            arrival = min(arrival, ring.at(position + 1).arrival)
-        return int(self.clock[0].elapsed - arrival)
+        return int(self.clock[0].elapsed - ring.at(position).arrival)
 
     def add_step(self, position: int, action: int, label: float, weight: float) -> None:
         plan, counts = self.plan, self.counts[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,21 +11,29 @@ from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled
 from ocostream.core.layout import side_by_side
-from ocostream.core.losses import Objective
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
 from ocostream.core.vectors import copy
 from ocostream.features.raw import RawRow
-from ocostream.features.scaler import Scaler, most_slots, scaler
+from ocostream.features.scaler import Scaler, scaler
 from ocostream.models.labels import ClassLabels, Lesson, QuantityLabels, labels_for
-from ocostream.models.steps import LEARN, MARGIN, MEMBERS, PREDICT, PREDICTION
+from ocostream.models.served import Column
+from ocostream.models.spec import ModelSpec
+from ocostream.models.steps import LEARN, PREDICT
 from ocostream.models.units import WeightUnit, weight_unit
-from ocostream.recipes.base import Recipe
 from ocostream.recipes.portfolio import start_bounded
 from ocostream.reductions.blend import BlendLearner
 
 # In deviations. A class seldom turns on how far out a value is; a quantity should follow its line.
 _CLIP_FOR_CLASSES, _CLIP_FOR_QUANTITIES = 6.0, 50.0
+
+
+@compiled
+class LinearColumns(NamedTuple):
+    prediction: Floats
+    margin: Floats
+    members: Annotated[Floats, Column(is_for_late_labels=True)]
+    """The margin of each member of a blend."""
 
 
 @stored("model.linear")
@@ -41,14 +48,16 @@ class LinearModel(NamedTuple):
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
     scratch_kept: Floats  # the members' margins as served, while a row is scored again
 
-    def step(self, raw: RawRow, action: int, label: float, weight: float, served: Floats) -> None:
+    def step(
+        self, raw: RawRow, action: int, label: float, weight: float, own: LinearColumns, t: int
+    ) -> None:
         totals, members = self.totals[0], self.scratch_members
         x = self.scaler.row(raw)
         margin = self.learner.dot(x)
         if action & PREDICT:
-            served[MARGIN] = self.labels.offset() + self.labels.unit() * margin
-            served[PREDICTION] = self.labels.link(served[MARGIN])
-            copy(served[MEMBERS:], members)
+            own.margin[t] = self.labels.offset() + self.labels.unit() * margin
+            own.prediction[t] = self.labels.link(own.margin[t])
+            copy(own.members[t], members)
         if not action & LEARN:
             return
 
@@ -58,9 +67,9 @@ class LinearModel(NamedTuple):
             margin = self.learner.dot(x)
             copy(members, self.scratch_kept)
         if not action & PREDICT:
-            copy(members, served[MEMBERS:])
+            copy(members, own.members[t])
         weight = self.weight_unit.relative(weight)
-        loss = self.labels.learn(Lesson(x, label, weight, margin, served[MARGIN], totals.examples))
+        loss = self.labels.learn(Lesson(x, label, weight, margin, own.margin[t], totals.examples))
         if loss.weight > 0.0:
             self.learner.update(x, loss.at(margin))
         totals.examples += 1.0
@@ -97,40 +106,23 @@ class LinearModel(NamedTuple):
     def size_for(self, raw: RawRow) -> int:
         return self.scaler.size_for(raw)
 
-    def served_width(self) -> int:
-        return MEMBERS + len(self.scratch_members)
-
     def examples(self) -> int:
         return int(self.totals[0].examples)
 
 
-@dataclass(frozen=True)
-class LinearSpec:
-    """What is needed to start a linear model at any size."""
-
-    objective: Objective
-    recipe: Recipe
-    max_features: int
-
-    @property
-    def largest_size(self) -> int:
-        return most_slots(self.max_features)
-
-    def start(self, size: int) -> LinearModel:
-        objective = self.objective
-        learner, by_slot = side_by_side(start_bounded(self.recipe, size), size)
-        members = (
-            learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0)
-        )
-        labels = labels_for(objective)
-        clip = _CLIP_FOR_CLASSES if isinstance(labels, ClassLabels) else _CLIP_FOR_QUANTITIES
-        return LinearModel(
-            scaler(size, self.max_features, objective.standardize, objective.fit_intercept, clip),
-            learner,
-            labels,
-            weight_unit(),
-            records(1, examples=0.0),
-            by_slot,
-            members,
-            members.copy(),
-        )
+def linear_model(spec: ModelSpec, size: int) -> LinearModel:
+    objective = spec.objective
+    learner, by_slot = side_by_side(start_bounded(spec.recipe, size), size)
+    members = learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0)
+    labels = labels_for(objective)
+    clip = _CLIP_FOR_CLASSES if isinstance(labels, ClassLabels) else _CLIP_FOR_QUANTITIES
+    return LinearModel(
+        scaler(size, spec.max_features, objective.standardize, objective.fit_intercept, clip),
+        learner,
+        labels,
+        weight_unit(),
+        records(1, examples=0.0),
+        by_slot,
+        members,
+        members.copy(),
+    )

@@ -7,7 +7,6 @@ by how often each comes. A rarer column, or a bag of words, is typically absent.
 from __future__ import annotations
 
 from typing import Any, NamedTuple, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,8 +19,7 @@ from ocostream.features.keys import is_category
 from ocostream.features.lexicon import Sources
 from ocostream.features.scales import INTERCEPT
 from ocostream.models.coefficients import slot_weights
-from ocostream.models.linear import LinearModel
-from ocostream.models.model_set import ModelSet
+from ocostream.models.linear.model import LinearModel
 
 _FEWEST_ROWS = 32  # over which a share is taken, or each new word would seem usual
 
@@ -43,27 +41,7 @@ class TypicalRow(NamedTuple):
     margin: float
 
 
-class _Found(NamedTuple):
-    version: object
-    rows: list[TypicalRow]
-    models: list[LinearModel]
-    """Held so that no other model can get one of their ids."""
-
-
-_latest: WeakKeyDictionary[ModelSet, _Found] = WeakKeyDictionary()
-
-
-def typical_rows(models: ModelSet, members: list[int]) -> list[TypicalRow]:
-    """Finding one visits every feature, so a set's latest are kept until their models learn."""
-    linear = [cast(LinearModel, models[member]) for member in members]
-    version = [(id(model), model.examples()) for model in linear], len(models.lexicon)
-    if models not in _latest or _latest[models].version != version:
-        rows = [_typical_row(model, models.lexicon) for model in linear]
-        _latest[models] = _Found(version, rows, linear)
-    return _latest[models].rows
-
-
-def _typical_row(model: LinearModel, lexicon: Lexicon) -> TypicalRow:
+def typical_row(model: LinearModel, lexicon: Lexicon) -> TypicalRow:
     scaler, point = model.scaler, slot_weights(model)
     keys, rows = scaler.table.keys[: scaler.table.size()], scaler.totals[0].rows
     features, histories = (

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
+from ocostream.features import Lexicon
 from ocostream.features.keys import column_key, is_category
 from ocostream.features.scales import UNCENTRED
-from ocostream.models.explanations.typical import presence_weights, typical_rows
-from ocostream.models.linear import LinearModel
-from ocostream.models.model_set import ModelSet
+from ocostream.models.linear.model import LinearModel
+from ocostream.models.linear.typical import presence_weights, typical_row
 
 
 class Effect(NamedTuple):
@@ -25,13 +25,13 @@ class Effect(NamedTuple):
 
 
 def effects(
-    models: ModelSet, count: int, texts: Mapping[str, Callable[[float], float]]
+    model: LinearModel, lexicon: Lexicon, count: int, texts: Mapping[str, Callable[[float], float]]
 ) -> list[Effect]:
-    """Return the effects that move a lone model's margin most. A rare one counts for less.
+    """Return the effects that move a model's margin most. A rare one counts for less.
 
     `texts` gives, for each column of text, the value of one word among so many.
     """
-    model, [typical] = cast(LinearModel, models[0]), typical_rows(models, [0])
+    typical = typical_row(model, lexicon)
     own = slice(min(len(typical.keys), model.scaler.max_features))
     keys, shares, features = (
         typical.keys[own],
@@ -47,14 +47,14 @@ def effects(
     gaps = -presence_weights(model, typical.point)[own]
 
     def when_present(k: int) -> Effect:
-        name = models.lexicon.name(keys[k])
+        name = lexicon.name(keys[k])
         if of_category[k]:
             return Effect(name, "category", float(shares[k]), float(weights[k]))
         rise = float(f"{1.0 / gains[k]:.1g}")  # about one deviation
         return Effect(name, "number", rise, float(weights[k] * gains[k] * rise))
 
     def when_missing(k: int) -> Effect:
-        name = models.lexicon.name(keys[k])
+        name = lexicon.name(keys[k])
         return Effect(name, "missing", 1.0 - float(shares[k]), float(gaps[k]))
 
     is_sparse = (features["level"] == UNCENTRED) & ~of_category & (shares < 1.0)

@@ -3,44 +3,42 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from ocostream.checkpoint import State, from_state, to_state
+from ocostream.core.arrays import Ints
 from ocostream.core.losses import Objective
 from ocostream.features.raw import matrix_rows
 from ocostream.meter import Monitor
 from ocostream.meter.block import BLOCK
 from ocostream.meter.coverage import CoverageTally
 from ocostream.meter.reading import LINEAR, PREVIOUS, Coverage
-from ocostream.models.model_set import ModelSet
-from ocostream.models.steps import CLASS, LOWER, PREDICTION, UPPER
+from ocostream.models.targets import Target
 from ocostream.stream.events import Events
 from ocostream.stream.job import Job
+from ocostream.stream.parts import Component, StoredTask
 
 _ROWS_WORTH_A_THREAD = 4096
 _OF_WHOLE_BLOCKS = ("past", "recent")  # most of the state, and it changes seldom
 
 
-class Metering:
+class TaskMonitor(Component):
     """The meter sees the same rows in the same order either way, so its figures are the same."""
 
-    def __init__(self, job: Job, models: ModelSet, parts: Mapping[str, State] | None) -> None:
-        self._models, self._has_trees = models, job.model.trees
-        self._decision = job.model.decision
+    def __init__(self, job: Job, objective: Objective, target: Target) -> None:
+        self._target, self._has_trees = target, job.model.trees
         baselines = (*job.baselines, PREVIOUS, *[LINEAR] * self._has_trees)
-        self._coverage = _coverage_tally(models.spec.objective, parts["meter"] if parts else {})
-        objective = dataclasses.replace(models.spec.objective, coverage=None)
-        self._monitor = Monitor(objective, job.window, baselines, self._decision.threshold)
+        self._coverage = None
+        if objective.coverage or objective.loss == "quantile":
+            level = objective.coverage or objective.quantile
+            self._coverage = CoverageTally(level, bool(objective.coverage))
+        objective = dataclasses.replace(objective, coverage=None)
+        self._monitor = Monitor(objective, job.window, baselines, target.decision.threshold)
         self._saved: dict[str, int] = {}
-        if parts is not None:
-            self._monitor = _restored({**parts["meter/blocks"], **parts["meter"]}, self._monitor)
         self._thread = ThreadPoolExecutor(1, "ocostream-meter")
         self._running: Future[None] | None = None
-        if parts is not None:
-            self.take_changes()
 
     @property
     def monitor(self) -> Monitor:
@@ -75,30 +73,37 @@ class Metering:
             state["coverage"] = to_state(self._coverage)
         return {field: state[field] for field in state if (field in _OF_WHOLE_BLOCKS) == blocks}
 
+    def restore(self, stored: StoredTask) -> None:
+        if not stored.progress["examples"]:
+            return
+        state = {**stored.parts["meter/blocks"], **stored.parts["meter"]}
+        self._monitor = _restored(state, self._monitor)
+        if (fresh := self._coverage) and "coverage" in state:
+            found = from_state(state["coverage"], fresh)
+            if (found.target, found.of_intervals) == (fresh.target, fresh.of_intervals):
+                self._coverage = found
+        self.take_changes()
+
+    def keep_features(self, keys: Ints) -> None:
+        self.monitor.keep_features(keys)
+
     def _observe(self, monitor: Monitor, learnt: Events) -> None:
-        served, labels, baselines = learnt.served, learnt.labels, learnt.baselines
-        models, decision = self._models, self._decision
+        served, labels, baselines, target = (
+            learnt.served,
+            learnt.labels,
+            learnt.baselines,
+            self._target,
+        )
         if self._has_trees:
-            linear = decision.probability(models.linear_predictions(served, labels))
+            linear = target.predictions(served.before("trees"), labels)
             baselines = np.column_stack((baselines, linear))
-        weights = decision.weights(labels, learnt.weights)
-        predictions = decision.probability(served[:, PREDICTION].copy())
-        margins, chosen = models.margins(served, labels) + decision.margin_offset, served[:, CLASS]
+        weights = target.decision.weights(labels, learnt.weights)
+        predictions, margins, chosen = target.scored(served, labels)
         monitor.observe(learnt.rows, labels, weights, predictions, margins, baselines, chosen)
         if tally := self._coverage:
-            lower = served[:, LOWER] if tally.of_intervals else -np.inf
-            upper = served[:, UPPER if tally.of_intervals else PREDICTION]
+            lower = served["lower"] if tally.of_intervals else -np.inf
+            upper = served["upper" if tally.of_intervals else "prediction"]
             self._coverage = tally.after(labels, weights, lower, upper, monitor.window)
-
-
-def _coverage_tally(objective: Objective, meter: State) -> CoverageTally | None:
-    """Return the stored tally if it counts what the job now serves, or else a new one."""
-    if not (objective.coverage or objective.loss == "quantile"):
-        return None
-    fresh = CoverageTally(objective.coverage or objective.quantile, bool(objective.coverage))
-    found: CoverageTally = from_state(meter["coverage"], fresh) if "coverage" in meter else fresh
-    is_alike = (found.target, found.of_intervals) == (fresh.target, fresh.of_intervals)
-    return found if is_alike else fresh
 
 
 def _restored(state: State, like: Monitor) -> Monitor:

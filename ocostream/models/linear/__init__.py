@@ -1,0 +1,1 @@
+"""The linear model, and how people read it."""

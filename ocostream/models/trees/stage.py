@@ -1,0 +1,83 @@
+"""Boosted trees on top of one margin: that of two classes, or of a quantity."""
+
+from __future__ import annotations
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from ocostream.core.arrays import Floats, Singles
+from ocostream.core.jit import compiled, kernel
+from ocostream.core.limits import LARGEST_LABEL
+from ocostream.core.losses import sigmoid
+from ocostream.core.pinned import Pinned
+from ocostream.features import Encoded
+from ocostream.features.lexicon import Sources
+from ocostream.models.explanations.contributions import Contributions
+from ocostream.models.served import Column, Earlier
+from ocostream.models.spec import ModelSpec
+from ocostream.models.steps import LEARN, PREDICT, StepBatch
+from ocostream.models.trees.booster import MEMO_WIDTH, Booster
+from ocostream.models.trees.boosters import BoosterStage
+
+
+@compiled
+class BoostedColumns(NamedTuple):
+    base_margin: Annotated[Floats, Earlier("margin")]
+    prediction: Floats
+    margin: Floats
+    offset: Floats
+    """The base's margin, held to the range of the labels."""
+    to_range: Floats
+    output: Floats
+    memo: Annotated[Singles, Column(np.float32, is_for_late_labels=True)]
+
+
+class TreeStage(BoosterStage):
+    Columns = BoostedColumns
+
+    @staticmethod
+    def is_wanted(spec: ModelSpec) -> bool:
+        return spec.trees and not spec.class_objective
+
+    def widths(self, n_classes: int) -> dict[str, int]:
+        return {"memo": MEMO_WIDTH}
+
+    def run(self, batches: Pinned[StepBatch[BoostedColumns]], start: int, stop: int) -> None:
+        self._run(_boost, batches, start, stop)
+
+    def explain(self, number: int, row: Encoded, earlier: Contributions) -> Contributions:
+        return self.with_trees(number, earlier.through(self.boosters[number].label_range.held))
+
+
+@kernel
+def _boost(
+    boosters: Pinned[Booster],
+    batches: Pinned[StepBatch[BoostedColumns]],
+    start: int,
+    stop: int,
+    sources: Pinned[Sources],
+) -> tuple[int, int]:
+    steps, rows, labels, weights, own = batches[0]
+    for i in range(start, stop):
+        booster, t, action = boosters[steps.model[i]], steps.row[i], steps.action[i]
+        raw, learns = rows.row(t), action & LEARN and weights[t] > 0.0
+        if learns and not booster.has_room(raw):
+            return i, 1
+        offsets, outputs, memo = booster.scratch_offsets, booster.scratch_outputs, own.memo[t]
+        if action & PREDICT:
+            own.offset[t] = booster.label_range.held(own.base_margin[t])
+            own.to_range[t] = booster.label_range.way_back(own.base_margin[t])
+        offsets[0] = own.offset[t]
+        booster.look_up(raw, offsets, memo[: 0 if action & PREDICT else len(memo)])
+        if action & PREDICT:
+            own.output[t] = booster.output(0, offsets[0])
+            margin = own.margin[t] = offsets[0] + booster.gain() * own.output[t]
+            own.prediction[t] = sigmoid(margin) if booster.has_classes() else margin
+            booster.remember(memo)
+        if learns:
+            outputs[0], label = own.output[t], min(max(labels[t], -LARGEST_LABEL), LARGEST_LABEL)
+            booster.learn(raw, offsets, outputs, own.to_range[t], label, weights[t], sources[0])
+            if booster.leaves_work():
+                return i + 1, 0
+    return -1, 0
