@@ -10,26 +10,32 @@ from tests.docs.pages import ROOT
 PAGE = ROOT / "docs/python.md"
 HEAD = """# Python reference
 
-These are all the exported names. Each is kept in later releases, and anything else may change. A
-parameter that several share is described where it first appears. `help()` shows the same text with
-examples, and `python -m tests.docs.reference` writes this page from it.
+These are the names to write your programs against. The changelog gives an upgrade step whenever one
+of them changes, and any other name may change without one. A parameter that several share is
+described where it first appears. `help()` shows the same text with examples, and
+`python -m tests.docs.reference` writes this page from it.
 """
 MODULES = {
     "ocostream": "[Estimators](estimators.md), and their [checkpoints](checkpoints.md).",
     "ocostream.stream": "[Jobs from Python](streams.md). Settings are as in a [config](config.md).",
     "ocostream_connectors.kafka": "[The service on Kafka](operations.md).",
-    "ocostream_connectors.files": "[Files](files.md), as `backtest`, `init` and `serve` read them.",
+    "ocostream_connectors.files": "[Files](files.md), as `backtest` and `serve` read them.",
     "ocostream_connectors.prometheus": "[Metrics](monitoring.md#metrics).",
-    "ocostream_connectors.report": "A backtest's [summary and report](backtest.md).",
-    "ocostream_connectors.cli": "The [command line](cli.md).",
     "ocostream.recipes": "The [toolbox](toolbox.md) of learners.",
     "ocostream.optim": "An optimiser for river's own models.",
-    "ocostream.games": "What `ocostream games` plays.",
-    "ocostream.meter": "Loss, baselines and [regret](regret.md).",
+    "ocostream.meter": "What a meter reports: loss, baselines and [regret](regret.md).",
     "ocostream.checkpoint": "The [stored format](checkpoints.md).",
-    "ocostream.estimators": "Parts for running estimators in a loop of your own.",
-    "ocostream.features": "Rows in the form that compiled code takes.",
-    "ocostream.errors": "The errors.",
+}
+# What the manual uses, and what those calls take or return. Other modules list all they export.
+NAMES = {
+    "ocostream.stream": "Assigned Batch Columns Job JoinStatus Labels Listener Model Outcome "
+    "Reject Revoked ShardLostError Sink Source Status Task run run_arrow",
+    "ocostream_connectors.kafka": "Follower KafkaSettings RegistrySettings Security "
+    "check forget produce reset restore serve",
+    "ocostream_connectors.files": "FileSettings Reader Rejections backtest messages serve",
+    "ocostream_connectors.prometheus": "Exporter",
+    "ocostream.meter": "Bin FeatureHealth Reading Regret Scores",
+    "ocostream.checkpoint": "decode encode read",
 }
 METHODS = {
     "Task": "process score status keys estimator with_models forget "
@@ -39,10 +45,6 @@ METHODS = {
     "Listener": "on_assign on_batch on_commit on_drop",
 }
 CONSTANTS = {
-    "FORMAT_VERSION": "The format that this release writes.",
-    "LEARN": "The bit of an action in `Steps` that learns the row.",
-    "PREDICT": "The bit of an action in `Steps` that predicts the row.",
-    "STORABLE": "The classes that `save` takes.",
     "Source": "An iterable of `Assigned`, `Batch` and `Revoked`, and of None while it is idle.",
 }
 _PARAMETER = re.compile(r"^(\w[\w, ]*)\n((?:    .*\n?)+)", re.MULTILINE)
@@ -77,16 +79,17 @@ def meaning(value, said):
     return " ".join(prose.split()).replace("|", "\\|")
 
 
+def names_in(module):
+    return NAMES.get(module, "").split() or importlib.import_module(module).__all__
+
+
 def build():
-    homes, said, sections = {}, set(), [HEAD]
+    said, sections = set(), [HEAD]
     for module_name, about in MODULES.items():
-        module, rows, elsewhere = importlib.import_module(module_name), [], []
-        for name in sorted(module.__all__, key=lambda name: ("ParameterFree" not in name, name)):
+        module, rows = importlib.import_module(module_name), []
+        for name in sorted(names_in(module_name), key=lambda n: ("ParameterFree" not in n, n)):
             value = getattr(module, name)
             if inspect.ismodule(value):
-                continue
-            if homes.setdefault((name, id(value)), module_name) != module_name:
-                elsewhere.append(f"`{name}`")
                 continue
             named = [(name, value)]
             named += [(f"{name}.{m}", getattr(value, m)) for m in METHODS.get(name, "").split()]
@@ -94,9 +97,8 @@ def build():
                 text = CONSTANTS.get(title) or meaning(item, said)
                 assert text, f"{title} has no docstring"
                 rows.append(f"| `{signature(title, item)}` | {text} |\n")
-        also = f" It {'also ' * bool(rows)}has {', '.join(elsewhere)}, as above." * bool(elsewhere)
-        table = "\n| Name | What it is |\n|---|---|\n" * bool(rows) + "".join(rows)
-        sections.append(f"## `{module_name}`\n\n{about}{also}\n{table}")
+        table = "| Name | What it is |\n|---|---|\n" + "".join(rows)
+        sections.append(f"## `{module_name}`\n\n{about}\n\n{table}")
     return "\n".join(sections)
 
 

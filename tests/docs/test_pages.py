@@ -22,7 +22,6 @@ from tests.cli.commands import Background, ocostream
 from tests.docs import reference
 from tests.docs.pages import PAGES, ROOT, blocks, prose
 from tests.kafka.broker import free_port
-from tests.released.interface import exported
 
 LOCAL_BROKER = "127.0.0.1:9092"
 COMMANDS = typer.main.get_command(app).commands
@@ -180,8 +179,14 @@ def test_the_manual_names_every_config_key():
             assert re.search(rf"`{key}`|[\[.]{key}\]", manual), f"[{section}] {key}"
 
 
-def test_the_reference_is_current_and_names_all_that_is_exported():
-    page = reference.PAGE.read_text()
-    assert page == reference.build(), "run `python -m tests.docs.reference`"
-    modules = {name.partition(":")[0] for name, _ in exported()}
-    assert modules == reference.MODULES.keys()
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.build(), "run `python -m tests.docs.reference`"
+
+
+def test_the_reference_has_every_name_that_an_example_imports():
+    code = "".join(block.code for page in PAGES for block in blocks(page.read_text()))
+    imports = re.findall(r"from (ocostream[\w.]*) import (\([^)]+\)|.+)", code)
+    assert imports
+    for module, names in imports:
+        assert module in reference.MODULES
+        assert {*re.findall(r"\w+", names)} <= {*reference.names_in(module)}, module

@@ -9,7 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from river import base
 
-from ocostream import ExpertAggregator, HingeClassifier, ParameterFreeRegressor
+from ocostream import (
+    ExpertAggregator,
+    HingeClassifier,
+    ParameterFreeClassifier,
+    ParameterFreeRegressor,
+)
 from tests.estimators.streams import (
     ESTIMATORS,
     LINEAR,
@@ -128,6 +133,22 @@ def test_the_order_of_columns_changes_nothing(kind):
     reversed_rows = [dict(reversed(x.items())) if t % 2 else x for t, x in enumerate(rows)]
     given = loop(kind.clone(), reversed_rows, labels)
     assert given.tolist() == loop(kind.clone(), rows, labels).tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_column_that_is_always_missing_changes_nothing(seed):
+    """In front, it also keeps the other columns off the quick path for dense rows."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(400, 6)) * 10.0 ** random.integers(-2, 3, size=6)
+    labels = X[:, 0] > 0
+    for odd in (0.0, np.nan, 1e9):
+        X[random.random(X.shape) < random.choice([0.0, 0.003, 0.3], size=6)] = odd
+    X[200:, seed] *= 1e4
+    widened = np.column_stack([np.full(len(X), np.nan), X])
+    given, expected = (
+        ParameterFreeClassifier().predict_learn_many(M, labels) for M in (widened, X)
+    )
+    assert given == pytest.approx(expected, rel=1e-9)
 
 
 def test_threads_may_predict_with_one_model():
