@@ -17,10 +17,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import msgspec
 
 from ocostream import checkpoint
-from ocostream.checkpoint import format1
 from ocostream.errors import CheckpointError
 from ocostream.stream import Job
-from ocostream.stream.progress import read_progress
+from ocostream.stream.progress import read_task
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Topic
 from ocostream_connectors.kafka.topology import START_OVER, Topology
@@ -165,7 +164,7 @@ class StateRecords:
     def job(self) -> Job | None:
         """Return the job that the snapshot was stored under, if that can be read."""
         with suppress(CheckpointError), checkpoint.refusing_inconsistency():
-            return read_progress(format1.upgraded_task(self.snapshot()))[0]
+            return read_task(checkpoint.upgraded_task(self.snapshot())).job
         return None
 
     def part(self, name: str) -> State:
