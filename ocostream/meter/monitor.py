@@ -16,13 +16,13 @@ from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
 from ocostream.features.raw import RawRows, concat_rows, filter_values
+from ocostream.meter.alarms.health import Health
+from ocostream.meter.alarms.loss_spikes import LossSpikes, lapse
 from ocostream.meter.block import BLOCK, ScoredRows, empty_block, join, rearranged, rows_to_cut
-from ocostream.meter.health import Health
-from ocostream.meter.hindsight import Hindsight
-from ocostream.meter.loss_spikes import LossSpikes, lapse
-from ocostream.meter.precision import average_precision
+from ocostream.meter.comparator.hindsight import Hindsight
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Deferred, Reading
-from ocostream.meter.tally import Tally
+from ocostream.meter.scores.precision import average_precision
+from ocostream.meter.scores.tally import Tally
 from ocostream.models.decision import ABOVE_EVEN
 from ocostream.models.targets import target_of
 

@@ -4,16 +4,16 @@ import dataclasses
 
 from ocostream.checkpoint import stored
 from ocostream.recipes.base import Recipe
-from ocostream.recipes.batch import minimize
 from ocostream.recipes.bettors import COCOB, KT, ONS, ClippedCOCOB, Coordinatewise, VectorKT
 from ocostream.recipes.custom import Custom
 from ocostream.recipes.descent import L1OMD, OMD, OSD
 from ocostream.recipes.domains import Ball, Box, Domain, Simplex
 from ocostream.recipes.experts import AdaHedge, Hedge
-from ocostream.recipes.game import Game, play
 from ocostream.recipes.leaders import FTL, FTRL
-from ocostream.recipes.losses import Convex, Linear, Quadratic
 from ocostream.recipes.online_newton import OnlineNewtonStep
+from ocostream.recipes.playing.batch import minimize
+from ocostream.recipes.playing.game import Game, play
+from ocostream.recipes.playing.losses import Convex, Linear, Quadratic
 from ocostream.recipes.portfolio import (
     Blend,
     Constant,

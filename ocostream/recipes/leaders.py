@@ -24,8 +24,8 @@ from ocostream.learners.plain import PlainLearner
 from ocostream.recipes import checks, regularisers
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.domains import Ball, Box, Domain, Simplex, check_domain, dual
-from ocostream.recipes.loss_sum import LossSum
-from ocostream.recipes.losses import Convex, Linear, Loss, Quadratic
+from ocostream.recipes.playing.loss_sum import LossSum
+from ocostream.recipes.playing.losses import Convex, Linear, Loss, Quadratic
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from ocostream.learners.plain import PlainLearner
 from ocostream.recipes import checks
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.domains import Domain, check_domain
-from ocostream.recipes.loss_sum import LossSum
-from ocostream.recipes.losses import Convex
+from ocostream.recipes.playing.loss_sum import LossSum
+from ocostream.recipes.playing.losses import Convex
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from ocostream.core.arrays import Floats
 from ocostream.errors import InputError
 from ocostream.recipes.domains import Domain, Simplex, dual
-from ocostream.recipes.losses import Convex, Quadratic
+from ocostream.recipes.playing.losses import Convex, Quadratic
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ocostream.models.model_set import Key
 from ocostream.schema import values
 from ocostream.schema.paths import Flat, Paths
 from ocostream.schema.rejects import Reject, RejectError
-from ocostream.stream.roles import check_event
+from ocostream.stream.process.roles import check_event
 from ocostream.stream.shards import shard_of
 from ocostream.stream.task import Task
 

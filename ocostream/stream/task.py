@@ -21,19 +21,19 @@ from ocostream.models.model_set import ModelSet
 from ocostream.models.targets import Target
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.schema.schema import Schema
-from ocostream.stream import identity
-from ocostream.stream import warm_start as warm
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join
-from ocostream.stream.key_limits import KeyLimits
-from ocostream.stream.outcomes import joined
-from ocostream.stream.parts import Component, PartSet
-from ocostream.stream.processor import Processor
-from ocostream.stream.progress import Progress, read_task
+from ocostream.stream.process.outcomes import joined
+from ocostream.stream.process.processor import Processor
+from ocostream.stream.process.roles import Roles, merged_roles
 from ocostream.stream.results import Outcome, Reject, Status
-from ocostream.stream.roles import Roles, merged_roles
-from ocostream.stream.task_models import TaskModels, stored_models
-from ocostream.stream.task_monitor import TaskMonitor
+from ocostream.stream.state import identity
+from ocostream.stream.state import warm_start as warm
+from ocostream.stream.state.key_limits import KeyLimits
+from ocostream.stream.state.parts import Component, PartSet
+from ocostream.stream.state.progress import Progress, read_task
+from ocostream.stream.state.task_models import TaskModels, stored_models
+from ocostream.stream.state.task_monitor import TaskMonitor
 
 WarmStart: TypeAlias = "Task | list[Task] | Estimator | str | os.PathLike[str]"
 

@@ -17,7 +17,7 @@ from ocostream.core.losses import Objective
 from ocostream.errors import InputError
 from ocostream.features import encode
 from ocostream.meter import Monitor
-from ocostream.meter.losses import as_ramps
+from ocostream.meter.comparator.losses import as_ramps
 from ocostream.models.targets import target_of
 from tests.meter.streams import SETTINGS, metered, table
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from ocostream import ExpertAggregator, HingeClassifier, RegretMeter
 from ocostream.errors import InputError
-from ocostream.meter.blas import one_thread
+from ocostream.meter.comparator.blas import one_thread
 from tests.meter.streams import metered, table
 
 

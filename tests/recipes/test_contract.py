@@ -14,7 +14,7 @@ from ocostream.core.losses import LINEAR, Loss
 from ocostream.core.rows import Row, dense_row
 from ocostream.errors import CheckpointError
 from ocostream.recipes import Game, Recipe, play
-from ocostream.recipes.game import _points
+from ocostream.recipes.playing.game import _points
 from tests.recipes.table import RECIPES, SIZE, TABLE, gradients_for, name
 
 every_recipe = pytest.mark.parametrize("recipe", RECIPES, ids=name)

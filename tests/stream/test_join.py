@@ -9,7 +9,7 @@ import pytest
 from ocostream import ParameterFreeClassifier
 from ocostream.errors import InputError
 from ocostream.stream import Columns, Job, Labels, Task, run_arrow
-from ocostream.stream.roles import find_labels
+from ocostream.stream.process.roles import find_labels
 from tests.stream.rig import HOUR, Store, batch_of, counts, event, feed, joining, label, reasons
 
 

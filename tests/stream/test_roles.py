@@ -8,7 +8,7 @@ import pytest
 
 from ocostream.errors import InputError
 from ocostream.stream import Columns, Job, Labels, Model, Task
-from ocostream.stream.roles import find_labels
+from ocostream.stream.process.roles import find_labels
 from tests.stream.rig import Store, batch_of, event, joining, label, reasons
 
 

@@ -6,8 +6,8 @@ from collections import Counter
 
 from ocostream.errors import InputError
 from ocostream.schema.rejects import DELETE_REASON
-from ocostream.stream.ports import Batch
 from ocostream.stream.results import Outcome, Reject
+from ocostream.stream.running.ports import Batch
 
 _EXAMPLES = 5
 

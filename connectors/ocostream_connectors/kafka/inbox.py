@@ -15,7 +15,7 @@ from ocostream.schema.batches import FlatBatch
 from ocostream.schema.paths import PARTITION
 from ocostream.schema.values import MICROSECONDS
 from ocostream.stream import Job
-from ocostream.stream.roles import find_labels
+from ocostream.stream.process.roles import find_labels
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
 from ocostream_connectors.kafka.formats import Piece, format_of
 from ocostream_connectors.kafka.state.layout import Position

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import from_state
 from ocostream.stream import Job, Task
-from ocostream.stream.identity import check_resumable
+from ocostream.stream.state.identity import check_resumable
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.claims import claim_of, refuse_taken_outputs
 from ocostream_connectors.kafka.client import Partition

@@ -14,7 +14,6 @@ from ocostream.meter.block import rearranged
 from ocostream.meter.reading import PREVIOUS
 from ocostream.models.model_set import NO_MODEL, ModelSet
 from ocostream.models.served import Served, fitted, unserved
-from ocostream.stream.events import Events
 from ocostream.stream.join.blocks import (
     block_numbers,
     block_span,
@@ -22,7 +21,8 @@ from ocostream.stream.join.blocks import (
     stored_blocks,
     stored_field,
 )
-from ocostream.stream.parts import StoredTask
+from ocostream.stream.process.events import Events
+from ocostream.stream.state.parts import StoredTask
 
 _STORED = {"models": np.int64, "weights": float, "baselines": float}
 

@@ -17,15 +17,15 @@ from ocostream.models.served import Served
 from ocostream.models.steps import LEARN, Steps
 from ocostream.models.targets import MAX_CLASSES
 from ocostream.schema.values import MICROSECONDS
-from ocostream.stream.events import Events
 from ocostream.stream.job import Job, Labels
 from ocostream.stream.join.backlog import Backlog
 from ocostream.stream.join.clock import new_clock
 from ocostream.stream.join.feed import is_down, new_feed
 from ocostream.stream.join.id_log import DUPLICATE, HELD, WAITING, IdLog
 from ocostream.stream.join.rules import COUNTS, Arrivals, Matcher, Plan, match
-from ocostream.stream.parts import Component, StoredTask
+from ocostream.stream.process.events import Events
 from ocostream.stream.results import RULES, JoinStatus
+from ocostream.stream.state.parts import Component, StoredTask
 
 _JOIN = stored("join")
 _BYTES_A_VALUE = 40  # a key and a value, 2.5 times over while the buffers grow

@@ -19,7 +19,7 @@ import msgspec
 from ocostream import checkpoint
 from ocostream.errors import CheckpointError
 from ocostream.stream import Job
-from ocostream.stream.progress import read_task
+from ocostream.stream.state.progress import read_task
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Topic
 from ocostream_connectors.kafka.topology import START_OVER, Topology

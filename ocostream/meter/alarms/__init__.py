@@ -1,0 +1,1 @@
+"""Signs of trouble in the latest rows, on which the alerts fire."""

@@ -1,0 +1,1 @@
+"""The best fixed model in hindsight, against which regret is measured."""

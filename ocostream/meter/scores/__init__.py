@@ -1,0 +1,1 @@
+"""Losses, baselines, precision and coverage, summed up as the rows come."""

@@ -1,0 +1,163 @@
+"""Sums over rows, from which the model's and the baselines' scores are read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from ocostream.checkpoint import stored
+from ocostream.core.arrays import Floats
+from ocostream.core.losses import Objective
+from ocostream.meter.block import ScoredRows, rearranged
+from ocostream.meter.comparator.experts import forecasts_in
+from ocostream.meter.comparator.least_squares import LeastSquares
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Bin, Scores
+from ocostream.meter.scores.class_counts import ClassCounts
+from ocostream.meter.scores.precision import ThresholdCounts
+from ocostream.meter.scores.sketch import regroup
+from ocostream.models.targets import logit, target_of
+
+_RANKS = 1024  # bins of the score, for the AUC and the average precision
+_GROUPS = 256
+_CALIBRATION_BINS = 10
+
+
+@stored("meter.tally")
+class Tally(NamedTuple):
+    """Every sum is weighted. In a block's `baselines`, column 0 is the previous label."""
+
+    sums: Annotated[Floats, "sums"] = np.zeros(5)
+    """Of 1, the loss, the prediction, the label, and being right."""
+    baselines: Annotated[Floats, "baselines"] = np.zeros(1)
+    """Each column's loss, and then that of the experts' mean."""
+    transitions: Annotated[Floats, "transitions"] = np.zeros((2, 3))
+    """The weight of each class after a negative label, a positive one, or none."""
+    ranks: Annotated[Floats, "ranks"] = np.zeros((3, 1))
+    """In each bin of the score, the weight of each class and the sum of the predictions."""
+    spread: Annotated[LeastSquares, "spread"] = LeastSquares()
+    """The labels' moments, under the squared loss."""
+    labels: Annotated[Floats, "labels"] = np.zeros((2, 0))
+    """The labels in groups, under the absolute and quantile losses."""
+    predictions: Annotated[Floats, "predictions"] = np.zeros((3, 0))
+    """The predictions in groups, with their labels, where those are quantities."""
+    thresholds: Annotated[ThresholdCounts, "thresholds"] = ThresholdCounts()
+    classes: Annotated[ClassCounts, "classes"] = ClassCounts()
+
+    def after(self, objective: Objective, block: ScoredRows) -> Tally:
+        labels, weights, predictions, losses = block[1:5]
+        right = (predictions >= self.thresholds.own) == (labels > 0.5)
+        if target_of(objective).has_many_classes:
+            right = labels = (block.chosen == labels) * 1.0
+            self = self._replace(classes=self.classes.after(block))
+        sums = np.array((np.ones(block.size), losses, predictions, labels, right)) @ weights
+        baselines = self.baselines + _baseline_losses(objective, block)
+        self = self._replace(sums=self.sums + sums, baselines=baselines)
+        if target_of(objective).has_classes:
+            previous = block.baselines[:, 0]
+            before = (previous > 0.5) + 2 * np.isnan(previous)
+            scores = logit(predictions)
+            # Bins are finest near an even chance, and still part the surest scores.
+            ranks = np.clip((np.arcsinh(scores) / 10.0 + 0.5) * _RANKS, 0, _RANKS - 1).astype(int)
+            amounts = (weights * (1.0 - labels), weights * labels, weights * predictions)
+            return self._replace(
+                transitions=self.transitions + [np.bincount(before, a, 3) for a in amounts[:2]],
+                ranks=self.ranks + [np.bincount(ranks, a, _RANKS) for a in amounts],
+                thresholds=self.thresholds.after(block),
+            )
+        points = np.hstack((self.predictions, (weights, predictions, labels)))
+        self = self._replace(predictions=regroup(points, _GROUPS))
+        if objective.loss == "squared":
+            return self._replace(spread=self.spread.after(labels[None], labels, weights, True))
+        return self._replace(labels=regroup(np.hstack((self.labels, (weights, labels))), _GROUPS))
+
+    def with_threshold(self, threshold: float) -> Tally:
+        """Return the tally for another threshold, at which precision and recall start afresh."""
+        is_same = threshold == self.thresholds.own
+        return self if is_same else self._replace(thresholds=ThresholdCounts(threshold))
+
+    def with_baselines(self, old: Sequence[str], new: Sequence[str]) -> Tally:
+        """Return the tally for other columns of baselines. A new one has so far been silent."""
+        if not self.baselines.any():  # zeros broadcast to any number of columns
+            return self._replace(baselines=np.zeros(1))
+        totals = np.nan_to_num(rearranged(self.baselines[None], old, new)[0], nan=self.sums[1])
+        return self._replace(baselines=np.append(totals, self.baselines[len(old) :]))
+
+    def scores(
+        self, objective: Objective, names: Sequence[str], starts: Mapping[str, Sequence[float]]
+    ) -> Scores | None:
+        """Return the means. `names` are those of the baselines after the previous label.
+
+        `starts` has the weight and the loss that came before each baseline that was added later.
+        """
+        weight, has_classes = float(self.sums[0]), target_of(objective).has_classes
+        if not weight:
+            return None
+        loss, prediction, label, accuracy = (self.sums[1:] / weight).tolist()
+        names = [PREVIOUS, *names, *[EXPERT_MEAN] * objective.experts]
+        totals = {CONSTANT: self._best_constant(objective)}
+        totals.update(zip(names, self.baselines.tolist(), strict=True))
+        if has_many := target_of(objective).has_many_classes:
+            totals[PREVIOUS] = self.classes.previous_loss()
+        elif has_classes:
+            totals[PREVIOUS] = _best_for_each(objective, self.transitions)
+        baselines = {}
+        for name, total in totals.items():
+            weight_before, loss_before = starts.get(name, (0.0, 0.0))
+            if weight - weight_before > 1e-12 * weight:  # by more than rounding
+                baselines[name] = (total - loss_before) / (weight - weight_before)
+        if not has_classes:
+            return Scores(loss, baselines, prediction, label, None, None)
+        auc = None if has_many else _auc(self.ranks)
+        return Scores(loss, baselines, prediction, label, accuracy, auc)
+
+    def calibration(self) -> tuple[Bin, ...]:
+        negatives, positives, predicted = self.ranks[:, self.ranks[:2].any(axis=0)]
+        weights = negatives + positives
+        points = np.hstack((self.predictions, (weights, predicted / weights, positives / weights)))
+        return tuple(map(Bin, *regroup(points, _CALIBRATION_BINS).tolist()))
+
+    def _best_constant(self, objective: Objective) -> float:
+        target = target_of(objective)
+        if target.has_many_classes:
+            return self.classes.constant_loss()
+        if target.has_classes:
+            return _best_for_each(objective, self.transitions.sum(axis=1, keepdims=True))
+        if objective.loss == "squared":
+            return float(self.spread.products[0, 0])
+        weights, labels = self.labels
+        constant = target.best_constants(labels[None], weights[None]).item()
+        return float(weights @ target.loss(constant, labels))
+
+
+def _baseline_losses(objective: Objective, block: ScoredRows) -> Floats:
+    """Total each baseline's loss. Where one is silent, it pays what the model paid."""
+    columns, target = list(block.baselines.T), target_of(objective)
+    if objective.experts:
+        rows, _, values = forecasts_in(block)
+        counts = np.bincount(rows, minlength=block.size)
+        columns.append(np.bincount(rows, values, block.size) / np.where(counts, counts, np.nan))
+    totals = np.zeros(len(columns))
+    # A previous class is scored by `transitions`.
+    for k in range(target.has_classes, len(columns)):
+        losses = target.loss(target.margins(columns[k]), block.labels)
+        totals[k] = block.weights @ np.where(np.isnan(losses), block.losses, losses)
+    return totals
+
+
+def _best_for_each(objective: Objective, classes: Floats) -> float:
+    """Return the loss of the best constant for each group, given its weight in each class."""
+    if objective.loss == "hinge":
+        return 2.0 * float(classes.min(axis=0).sum())
+    met = classes > 0.0
+    totals = np.broadcast_to(classes.sum(axis=0), classes.shape)
+    return float(classes[met] @ np.log(totals[met] / classes[met]))
+
+
+def _auc(ranks: Floats) -> float | None:
+    negatives, positives, _ = ranks
+    if not (negatives.any() and positives.any()):
+        return None
+    beaten = (np.cumsum(negatives) - 0.5 * negatives) / negatives.sum()
+    return float(positives @ beaten / positives.sum())

@@ -1,0 +1,126 @@
+"""The way of one batch through a task: its roles, the label join, the models and the meter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ocostream.core.arrays import Ints
+from ocostream.features.buffers import Mask, to_arrow
+from ocostream.models.model_set import NO_MODEL
+from ocostream.models.served import Served, unserved
+from ocostream.models.steps import LEARN, PREDICT, Steps
+from ocostream.schema import cells
+from ocostream.schema.batches import FlatBatch
+from ocostream.schema.records import batch_of
+from ocostream.stream.job import Job
+from ocostream.stream.join import Join, Schedule
+from ocostream.stream.process.events import Events
+from ocostream.stream.process.roles import Fields, Roles
+from ocostream.stream.results import Outcome
+from ocostream.stream.state.key_limits import KeyLimits
+from ocostream.stream.state.progress import Progress
+from ocostream.stream.state.task_models import TaskModels
+from ocostream.stream.state.task_monitor import TaskMonitor
+
+
+@dataclass(frozen=True)
+class Processor:
+    """It has no state of its own. The task starts, stores and restores all that it is given."""
+
+    job: Job
+    roles: Roles
+    join: Join | None
+    models: TaskModels
+    limits: KeyLimits | None
+    monitor: TaskMonitor
+    progress: Progress
+
+    def process(self, rows: pa.RecordBatch, is_label: Mask | None, stamps: Ints | None) -> Outcome:
+        """Take rows among which no check of the key limits falls due."""
+        batch = FlatBatch(rows, self.job.paths)
+        fields = self.roles.read(batch, is_label, stamps)
+        self.models.model_set.expect_classes(len(self.roles.target.classes))
+        models = self._assign_models(batch, fields)
+        is_event = batch.accepted & ~fields.is_label
+        answered = np.flatnonzero(is_event)
+        schedule = self._schedule(batch, fields, self._events(fields, models, is_event))
+        events, steps = schedule.events, schedule.steps
+        is_full = self.limits is not None and self.limits.is_full
+        self.models.run(events, steps, learn=self.job.model.learn and not is_full)
+        if self.limits and self.job.model.max_idle and fields.times is not None:
+            self.limits.note_events(models[answered], fields.times[answered])
+
+        learnt = steps.row[events.is_learnt(steps)]
+        in_place = self.join is None and len(learnt) == len(answered)
+        self.monitor.observe(events if in_place else events.take(learnt))
+
+        rejects = sorted(batch.rejects, key=lambda reject: reject.row)
+        self.progress.count_rejects(rejects)
+        self.progress.advance(batch.size, len(answered), len(learnt))
+        served = events.served.take(slice(len(events.models) - len(answered), None))
+        predictions = self._predictions(batch, answered, served)
+        return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
+
+    def score(self, rows: pa.RecordBatch) -> Outcome:
+        batch = FlatBatch(rows, self.job.paths)
+        features, keys = self.roles.read_event(batch, learn=False)
+        answered = np.flatnonzero(batch.accepted)
+        names, codes = _key_codes(keys, batch.size)
+        encoded = features.encode(batch.accepted)
+        served = self.models.model_set.score(encoded.rows, names, codes[answered])
+        rejects = sorted(batch.rejects, key=lambda reject: reject.row)
+        return Outcome(
+            self._predictions(batch, answered, served), answered, rejects, 0, np.empty(0)
+        )
+
+    def _assign_models(self, batch: FlatBatch, fields: Fields) -> Ints:
+        if fields.keys is None or self.limits is None:
+            return np.zeros(batch.size, np.int64)
+        limit, is_event = self.limits.most_keys, ~fields.is_label
+        models = self.models.assign(
+            *_key_codes(fields.keys, batch.size), batch.accepted & is_event, limit
+        )
+        complaint = f" is a new key, and there are {limit:,} already; raise `max_keys`"
+        if limit < self.job.model.max_keys:
+            complaint = " is a new key, and there is no room for its model; raise `max_megabytes`"
+        column = str(self.job.columns.key)
+        batch.reject(is_event & (models == NO_MODEL), column, "too_many_keys", complaint)
+        return models
+
+    def _events(self, fields: Fields, models: Ints, rows: Mask) -> Events:
+        encoded, count = fields.features.encode(rows), int(rows.sum())
+        wanted = rows if count < len(models) else slice(None)
+        self.models.model_set.lexicon.note(encoded)
+        labels, weights = fields.labels[wanted], fields.weights[wanted]
+        served = unserved(
+            self.models.model_set.layout, count, has_late_labels=self.join is not None
+        )
+        return Events(
+            encoded.rows, models[wanted], labels, weights, served, fields.baselines[wanted]
+        )
+
+    def _schedule(self, batch: FlatBatch, fields: Fields, events: Events) -> Schedule:
+        if self.join and fields.ids is not None:
+            kept = batch.accepted
+            times = None if fields.times is None or self.job.counts_events else fields.times[kept]
+            is_label, ids = fields.is_label[kept], fields.ids[kept]
+            labels, weights = fields.labels[kept], fields.weights[kept]
+            return self.join.admit(events, is_label, ids, times, labels, weights)
+        actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(PREDICT | LEARN))
+        return Schedule(events, Steps(np.arange(len(actions)), events.models, actions), np.empty(0))
+
+    def _predictions(self, batch: FlatBatch, rows: Ints, served: Served) -> pa.RecordBatch:
+        columns = {role: batch.as_given(name) for role, name in self.job.paths.returned.items()}
+        if len(rows) < batch.size:
+            columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
+        for name, values in self.models.model_set.answers(served, self.roles.target).items():
+            columns[name] = to_arrow(values)
+        return batch_of(columns)
+
+
+def _key_codes(keys: pa.Array | None, size: int) -> tuple[Sequence[str | None], Ints]:
+    return ([None], np.zeros(size, np.int64)) if keys is None else cells.distinct(keys)

@@ -1,0 +1,247 @@
+"""Read a batch by its columns' roles, and reject the rows that make no sense."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ocostream.checkpoint import State
+from ocostream.core.arrays import Floats, Ints
+from ocostream.core.limits import LARGEST_INPUT
+from ocostream.errors import CheckpointError, InputError
+from ocostream.features.arrow import encode_columns
+from ocostream.features.buffers import Mask, is_present
+from ocostream.models.targets import TwoClasses, class_name, new_target
+from ocostream.schema import cells
+from ocostream.schema.batches import FlatBatch
+from ocostream.schema.features import BatchFeatures, read_features
+from ocostream.schema.paths import Flat, Paths
+from ocostream.schema.rejects import RejectError
+from ocostream.schema.schema import Forecasts, Schema
+from ocostream.schema.values import NOT_A_TIME, is_missing_word, shown
+from ocostream.stream.job import Job
+from ocostream.stream.process.negative_class import NegativeClass
+
+MAX_ECHOED_BYTES = 1024
+"""For what comes back with each prediction, which must fit in a message."""
+_TOO_LONG_TO_ECHO = f" is longer than the limit of {MAX_ECHOED_BYTES:,} bytes"
+
+_ODD_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class Fields(NamedTuple):
+    """What the roles say of every row of a batch. `ids` and `times` are None unless needed."""
+
+    is_label: Mask
+    features: BatchFeatures
+    labels: Floats
+    weights: Floats
+    baselines: Floats
+    keys: pa.Array | None
+    ids: Ints | None
+    times: Ints | None
+
+
+class Roles:
+    """Reads batches for one job: the features by its schema, and the columns that have a role."""
+
+    def __init__(self, job: Job, state: State | None = None) -> None:
+        self._job = job
+        negative = job.columns.negative
+        negative = state["negative"] if state and negative is None else negative
+        self.target = new_target(job.model.build().objective, job.columns.positive, negative)
+        self.target.decision = job.model.decision
+        if state and state.get("classes"):
+            self.target.restore(state["classes"])
+        named = new_target(self.target.objective, job.columns.positive, job.columns.negative)
+        self._negative: NegativeClass | None = None
+        if isinstance(named, TwoClasses) and named.negative is None:
+            counts = state and state.get("negative_counts")
+            self._negative = NegativeClass(self.target.negative, counts)
+        forecasts: Forecasts = "probabilities" if job.model.loss == "log" else "numbers"
+        votes = state["votes"] if state else None
+        self.schema = Schema(job.paths, forecasts if job.model.kind == "experts" else None, votes)
+
+    def state(self) -> State:
+        classes = {"classes": self.target.state()} if self.target.has_many_classes else {}
+        counts = self._negative and dict(sorted(self._negative.counts.items()))
+        negative = {"negative": self.target.negative, "negative_counts": counts}
+        return {**negative, "votes": self.schema.state(), **classes}
+
+    def with_negative_class_of(self, earlier: Roles) -> Roles:
+        """Return a copy that reads labels as `earlier` did, since its pending ones must agree."""
+        theirs = earlier.state()
+        negative = {name: theirs[name] for name in ("negative", "negative_counts")}
+        return Roles(self._job, self.state() | negative)
+
+    def meet_classes_of(self, earlier: Roles) -> Floats | None:
+        """Return the number here of each of its many classes, or None if they are the same."""
+        if not self.target.has_many_classes:
+            return None
+        names = list(map(str, earlier.target.classes))
+        self.target.meet(names)
+        numbers = np.array(list(map(self.target.label_of_text, names)), float)
+        return None if np.array_equal(numbers, np.arange(len(names))) else numbers
+
+    def assumed_label(self) -> float:
+        """Return the label of an event that times out, or NaN if it is dropped."""
+        setting = self._job.labels.on_timeout if self._job.labels else "drop"
+        if self.target.has_many_classes and setting != "drop":
+            self.target.meet([str(setting)])
+        elif isinstance(setting, bool) and self.target.has_classes:
+            return float(setting)  # it says whether the label is positive, whatever that is called
+        label = math.nan if setting == "drop" else self.target.label_of_text(str(setting))
+        if label is None:
+            raise InputError(
+                f'`on_timeout` is "drop" or a label such as false or 0, not {setting!r}'
+            )
+        return label
+
+    def read_event(self, batch: FlatBatch, *, learn: bool) -> tuple[BatchFeatures, pa.Array | None]:
+        """Return all that a prediction needs: the features and the keys."""
+        features, key = read_features(self.schema, batch, learn=learn), self._job.columns.key
+        for name in sorted(self._job.paths.echoed):
+            if cells.is_text(text := batch[name]):
+                too_long = cells.lengths(text) > MAX_ECHOED_BYTES
+                batch.reject(too_long, name, "too_large", _TOO_LONG_TO_ECHO)
+        return features, self._text(batch, key, "key") if key else None
+
+    def read(self, batch: FlatBatch, is_label: Mask | None, stamps: Ints | None) -> Fields:
+        """Return the fields of all rows, and mark the malformed ones on `batch`."""
+        job = self._job
+        is_label = np.zeros(batch.size, bool) if is_label is None else np.asarray(is_label, bool)
+        features, keys = self.read_event(batch, learn=job.model.learn)
+        ids = self._ids(batch, keys) if job.labels else None
+        is_timed = (job.labels and not job.counts_events) or job.model.max_idle
+        times = self._times(batch, is_label, stamps) if is_timed else None
+        weights = self._weights(batch, is_label)
+        baselines = np.full((batch.size, len(job.baselines) + 1), np.nan)
+        for j, name in enumerate(job.baselines):
+            baselines[:, j] = cells.as_numbers(batch[name])[0]
+        labels = self._labels(batch, is_label)
+        return Fields(is_label, features, labels, weights, baselines, keys, ids, times)
+
+    def _text(self, batch: FlatBatch, name: str, role: str) -> pa.Array:
+        text = cells.as_text(batch[name])
+        if text.null_count:
+            batch.reject(~is_present(text), name, *_lack_of(role))
+        return text
+
+    def _ids(self, batch: FlatBatch, keys: pa.Array | None) -> Ints:
+        """Return a hash of each id. Ids under different keys are different."""
+        ids = _hashes(self._text(batch, str(self._job.columns.id), "id"))
+        return ids if keys is None else ids + _hashes(keys) * _ODD_MULTIPLIER
+
+    def _times(self, batch: FlatBatch, is_label: Mask, stamps: Ints | None) -> Ints:
+        event_time, label_time = self._job.columns.time, self._job.labels and self._job.labels.time
+        if event_time is None:
+            if stamps is None and batch.size and self._job.model.max_idle:
+                raise InputError("`max_idle` needs the events' times: name `time` under [columns]")
+            if stamps is None and batch.size:
+                raise InputError(
+                    "`wait` is a duration, and events have no time: "
+                    "name `time` under [columns], or give `wait` as a number of events"
+                )
+            millis = np.asarray(() if stamps is None else stamps, np.int64)
+            return np.where((millis >= 0) & (millis < 2**47), millis * 1000, cells.NO_TIME)
+        times = np.full(batch.size, cells.NO_TIME)
+        for name, rows in ((event_time, ~is_label), (label_time, is_label)):
+            if name and rows.any():
+                found, unreadable = batch.times(name)
+                batch.reject(rows & unreadable, name, "bad_time", NOT_A_TIME)
+                np.copyto(times, found, where=rows)
+        return times
+
+    def _weights(self, batch: FlatBatch, is_label: Mask) -> Floats:
+        name = self._job.columns.weight
+        absent = np.where(is_label, np.nan, 1.0)  # a label without a weight leaves its event's
+        if name is None:
+            return absent
+        weights, unreadable = cells.as_numbers(batch[name])
+        unusable = unreadable | (weights < 0) | (weights > LARGEST_INPUT)
+        batch.reject(unusable, name, "bad_weight", f" is not a number from 0 to {LARGEST_INPUT:g}")
+        return np.where(np.isnan(weights), absent, weights)
+
+    def _labels(self, batch: FlatBatch, is_label: Mask) -> Floats:
+        name = self._job.columns.target
+        labels, unreadable = self._read_labels(batch[name], batch.accepted)
+        unreadable |= is_label & np.isnan(labels)
+        batch.reject(unreadable, name, "bad_label", f" is not {self.target.expected}")
+        if self._job.labels is None:
+            batch.reject(is_label, name, "bad_label", " came alone, and there is no [labels]")
+        return labels
+
+    def _read_labels(self, column: pa.Array, usable: Mask) -> tuple[Floats, Mask]:
+        """Return each row's label, NaN where it has none, and which cells are not labels."""
+        target, is_boolean = self.target, isinstance(column, pa.BooleanArray)
+        is_boolean &= not target.has_many_classes
+        if not target.has_classes or (is_boolean and self._job.columns.positive is None):
+            labels, unreadable = cells.as_numbers(column)
+            return labels, unreadable | (np.abs(labels) > LARGEST_INPUT)
+        # Many classes are served by name, so 3 must not become "3.0" in a batch of floats.
+        values, codes = cells.distinct(
+            cells.spelt_out(column) if target.has_many_classes else column
+        )
+        texts = [*map(str, values), ""]
+        target.meet(texts[c] for c in codes[usable] if not is_missing_word(texts[c]))
+        found = [target.label_of_text(text) for text in texts]
+        stray = [f is None and not is_missing_word(t) for f, t in zip(found, texts, strict=True)]
+        labels, unreadable = np.array(found, float)[codes], np.array(stray)[codes]
+        if self._negative:
+            others = usable & (unreadable | (labels == 0.0))
+            is_negative = self._negative.meet(list(map(class_name, texts)), codes[others])
+            labels[others], unreadable[others] = np.where(is_negative, 0.0, np.nan), ~is_negative
+            target.negative = self._negative.name
+        return labels, unreadable
+
+
+def check_event(paths: Paths, flat: Flat, key: str | None) -> None:
+    """Reject one event for what `Roles.read_event` rejects in a batch, its features aside."""
+    for name in sorted(paths.echoed):
+        if isinstance(text := flat.get(name), str) and len(text.encode()) > MAX_ECHOED_BYTES:
+            raise RejectError("too_large", shown(text) + _TOO_LONG_TO_ECHO, name)
+    if paths.columns.key and key is None:
+        reason, complaint = _lack_of("key")
+        raise RejectError(reason, shown(None) + complaint, paths.columns.key)
+
+
+def _lack_of(role: str) -> tuple[str, str]:
+    return f"missing_{role}", f" gives the row no {role}"
+
+
+def merged_roles(states: Sequence[State]) -> State:
+    """Return the state of the first of a job's shards, with the columns that only others met."""
+    votes = {name: counts for state in reversed(states) for name, counts in state["votes"].items()}
+    if "classes" not in states[0]:
+        return states[0] | {"votes": votes}
+    orders = [state["classes"]["classes"] for state in states]
+    longest = max(orders, key=len)
+    if any(order != longest[: len(order)] for order in orders):
+        raise CheckpointError(
+            "the shards met their classes in different orders, so their models cannot share one; "
+            "`restore` them into a job with the same partitions"
+        )
+    return states[0] | {"votes": votes, "classes": states[orders.index(longest)]["classes"]}
+
+
+def find_labels(job: Job, rows: pa.RecordBatch) -> Mask:
+    """Say which rows are label messages, where they travel among events.
+
+    A label has the target, and nothing in the events' time column or in any feature.
+    """
+    if job.labels is None:
+        return np.zeros(rows.num_rows, bool)
+    batch = FlatBatch(rows, job.paths)
+    found = is_present(batch[job.columns.target])
+    for name in batch.columns.keys() - {*job.label_columns, *job.columns.keep, job.columns.weight}:
+        if job.paths.is_read(name) and not job.paths.is_asked_for(name):  # any message has those
+            found &= ~is_present(batch.columns[name])
+    return found
+
+
+def _hashes(text: pa.Array) -> Ints:
+    return encode_columns({"": text}, len(text)).rows.keys

@@ -1,0 +1,70 @@
+"""A task's job and counts: the parts that are read first, and that say which others to expect."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from ocostream.checkpoint import LEARNING_RULES, State, stored
+from ocostream.errors import CheckpointError
+from ocostream.schema.rejects import Reject
+from ocostream.stream.job import Job
+from ocostream.stream.process.roles import Roles
+from ocostream.stream.state.parts import Component, StoredTask
+from ocostream.stream.state.task_models import TaskModels
+
+_JOB, _PROGRESS = stored("job", version=2), stored("progress")
+
+
+def read_task(parts: Mapping[str, State]) -> StoredTask:
+    job, progress = _JOB.fields(parts["job"]), _PROGRESS.fields(parts["progress"])
+    if progress["rules"] > LEARNING_RULES:
+        raise CheckpointError("it was learnt by the rules of a newer release; upgrade ocostream")
+    return StoredTask(msgspec.convert(job, Job), parts, progress)
+
+
+class Progress(Component):
+    def __init__(self, job: Job, roles: Roles, models: TaskModels) -> None:
+        self.consumed = self.predictions = self.examples = 0
+        self.rejected: Counter[str] = Counter()
+        self._job, self._roles, self._models = job, roles, models
+        self._saved: dict[str, object] = {}
+
+    def advance(self, consumed: int, predictions: int, examples: int) -> None:
+        self.consumed += consumed
+        self.predictions += predictions
+        self.examples += examples
+
+    def count_rejects(self, rejects: Iterable[Reject]) -> None:
+        self.rejected.update(reject.reason for reject in rejects)
+
+    def part_names(self) -> list[str]:
+        return ["job", "progress"]
+
+    def take_changes(self) -> list[str]:
+        saved = self._saved
+        self._saved = {"job": self._job, "progress": (self.consumed, self.rejected.total())}
+        return [name for name, mark in self._saved.items() if mark != saved.get(name)]
+
+    def part(self, name: str) -> State:
+        if name == "job":
+            return _JOB.tag(msgspec.to_builtins(self._job))
+        fields = {
+            "rules": LEARNING_RULES,
+            "consumed": self.consumed,
+            "predictions": self.predictions,
+            "examples": self.examples,
+            "rejected": dict(sorted(self.rejected.items())),
+            "roles": self._roles.state(),
+            "models": self._models.summary(),
+        }
+        return _PROGRESS.tag(fields)
+
+    def restore(self, stored: StoredTask) -> None:
+        state = stored.progress
+        self.advance(*(int(state[count]) for count in ("consumed", "predictions", "examples")))
+        self.rejected.update(msgspec.convert(state["rejected"], dict[str, int]))
+        self.take_changes()
+        self._saved["job"] = stored.job

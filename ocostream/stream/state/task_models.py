@@ -1,0 +1,219 @@
+"""A task's model set as stored parts. Whatever changes a model goes through here, to be noted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ocostream.checkpoint import State, refusing_inconsistency
+from ocostream.core.arrays import Ints
+from ocostream.estimators import Estimator
+from ocostream.features import Lexicon
+from ocostream.features.buffers import Mask
+from ocostream.models.model_set import NO_MODEL, Key
+from ocostream.models.served import Served, unserved
+from ocostream.models.steps import LEARN, PREDICT, Steps, steps_of
+from ocostream.stream.process.events import Events
+from ocostream.stream.process.previous_labels import fill_previous_labels
+from ocostream.stream.state.parts import Component, StoredTask
+
+_NAMES_A_PART = 1024
+
+
+class TaskModels(Component):
+    """`prototype` gives the models their settings and, after a warm start, their first weights."""
+
+    def __init__(self, prototype: Estimator) -> None:
+        self.prototype = prototype
+        self.model_set = prototype.model_set.descendants()
+        self.inherited_examples = self.unlearnt_examples = 0
+        self._bytes: dict[int, int] = {}
+        self._unsized_models: set[int] = set()
+        self._last_labels = np.full(1, np.nan)  # by model, with room to spare
+        self._changed_models: set[int] = set()
+        self._changed_parts = {"prototype"}
+        self._saved_names = 0
+
+    def add(self, key: Key) -> int:
+        """Start a new key's model, and return its number."""
+        if key in self.model_set.unmet:
+            self._changed_parts.add(_unmet_part(key))
+        with refusing_inconsistency():
+            number = self._append(key, None)
+        self._changed_models.add(number)
+        self.inherited_examples += self.model_set.examples(number)
+        return number
+
+    def assign(self, keys: Sequence[Key], codes: Ints, wanted: Mask, limit: int) -> Ints:
+        """Return the model of each row's key, adding wanted rows' until there are `limit`."""
+        numbers = np.array([*map(self.model_set.number, keys), NO_MODEL])  # the code -1 is no key
+        for code in dict.fromkeys(codes[wanted & (numbers[codes] == NO_MODEL)].tolist()):
+            if len(self.model_set) >= limit:
+                break
+            numbers[code] = self.add(keys[code])
+        return numbers[codes]
+
+    def run(self, events: Events, steps: Steps, *, learn: bool) -> None:
+        """Take the steps, and fill in what each event is served and its previous label."""
+        taken = steps = steps.by_model(len(self.model_set))
+        if not learn:
+            self.unlearnt_examples += int(events.is_learnt(steps).sum())
+            predicts = steps.action != LEARN
+            taken = steps_of(steps.row[predicts], steps.model[predicts], PREDICT)
+        self.model_set.run(events.rows, taken, events.labels, events.weights, events.served)
+        changed = fill_previous_labels(events, steps, self._last_labels).tolist()
+        self._changed_models.update(changed)
+        self._unsized_models.update(changed)
+
+    def served_in_place_of(self, earlier: TaskModels, waiting: Events) -> Served:
+        """Return what these models serve the events that waited under the earlier ones.
+
+        An event is learnt from what it was served, so that must be the answer of a model like the
+        one that learns it. Where the model has not changed, the first answer stands.
+        """
+        before, served = earlier._answers(waiting), self._answers(waiting)
+        if earlier.model_set.layout == self.model_set.layout:
+            is_same = np.ones(len(waiting.models), bool)
+            for name, column in served.items():
+                is_same &= (column == before[name]).all(axis=tuple(range(1, column.ndim)))
+            for name, column in served.items():
+                column[is_same] = waiting.served[name][is_same]
+        return served
+
+    def _answers(self, events: Events) -> Served:
+        served = unserved(self.model_set.layout, len(events.models), has_late_labels=True)
+        for column in served.values():
+            column[events.models == NO_MODEL] = 0.0
+        rows = np.flatnonzero(events.models != NO_MODEL)
+        steps = steps_of(rows, events.models[rows], PREDICT)
+        self.model_set.run(events.rows, steps, events.labels, events.weights, served)
+        return served
+
+    def remove_models(self, is_removed: Mask) -> None:
+        removed, kept = np.flatnonzero(is_removed).tolist(), np.flatnonzero(~is_removed)
+        self.unlearnt_examples += sum(map(self.model_set.examples, removed))
+        self.model_set.keep(kept)
+        self._last_labels = np.append(self._last_labels[kept], np.nan)
+        self._changed_models, self._bytes = set(), {}
+        self._unsized_models = set(range(len(kept)))
+
+    def feature_keys(self) -> Ints:
+        holders = map(self.model_set.holder_of, [*self.model_set.keys, *self.model_set.unmet])
+        known = (models.base.feature_keys(number).copy() for models, number in holders)
+        return np.concatenate([self.prototype.model_set.base.feature_keys(0), *known])
+
+    def keep_features(self, keys: Ints) -> None:
+        with self.model_set.lock:
+            self.model_set.lexicon.keep(keys)
+
+    def count_bytes(self) -> int:
+        self._bytes |= {number: self.model_set.bytes_of(number) for number in self._unsized_models}
+        self._unsized_models = set()
+        return sum(self._bytes.values())
+
+    def new_model_bytes(self) -> int:
+        return self.prototype.model_set.bytes_of(0)
+
+    def inherit(self, states: dict[Key, State], lexicons: Iterable[Lexicon]) -> None:
+        """Take over other tasks' models and names. Their prototypes must be like this one's."""
+        self.model_set.unmet = states
+        for lexicon in lexicons:
+            self.model_set.lexicon.extend(lexicon.state())
+        self._changed_parts.update(map(_unmet_part, states))
+
+    def succeed(self, earlier: TaskModels, waiting_features: Ints) -> None:
+        """Start a model for each earlier key, under the same number, and keep these names."""
+        self.model_set.lexicon.extend(earlier.model_set.lexicon.part(waiting_features).state())
+        for key in earlier.model_set.keys[len(self.model_set) :]:
+            self.add(key)
+        self._last_labels = earlier._last_labels.copy()
+
+    def estimator(self, key: Key) -> Estimator:
+        return self.prototype.with_model_set(self.model_set.copy_of(key))
+
+    def count_own_examples(self) -> int:
+        """Return how many examples the task has met, by the models' account."""
+        held = sum(map(self.model_set.examples, range(len(self.model_set))))
+        return held + self.unlearnt_examples - self.inherited_examples
+
+    def summary(self) -> State:
+        """Return what `restore` needs in order to find the parts."""
+        return {
+            "met": len(self.model_set),
+            "dormant": len(self.model_set.unmet),
+            "names": len(self.model_set.lexicon),
+            "inherited_examples": self.inherited_examples,
+            "unlearnt_examples": self.unlearnt_examples,
+        }
+
+    def part_names(self) -> list[str]:
+        met = (f"models/{number}" for number in range(len(self.model_set)))
+        unmet = map(_unmet_part, self.model_set.unmet)
+        return ["prototype", *self._name_parts(0), *met, *unmet]
+
+    def take_changes(self) -> list[str]:
+        changed = sorted(self._changed_parts) + self._name_parts(self._saved_names)
+        changed += [f"models/{number}" for number in sorted(self._changed_models)]
+        self._changed_parts, self._changed_models = set(), set()
+        self._saved_names = len(self.model_set.lexicon)
+        return changed
+
+    def part(self, name: str) -> State | None:
+        match name.split("/", 1):
+            case ["names", block]:
+                start = int(block) * _NAMES_A_PART
+                return self.model_set.lexicon.state(start, start + _NAMES_A_PART)
+            case ["models", number]:
+                return {
+                    "key": self.model_set.keys[int(number)],
+                    "last_label": float(self._last_labels[int(number)]),
+                    "model": self.model_set.state(int(number)),
+                }
+            case ["dormant", key]:
+                return self.model_set.unmet.get(key)
+        return self.prototype.state()
+
+    def restore(self, stored: StoredTask) -> None:
+        models, parts, summary = self.model_set, stored.parts, stored.progress["models"]
+        models.lexicon.limit = max(models.lexicon.limit, int(summary["names"]))
+        models.lexicon.clear()
+        for block in range(-(-summary["names"] // _NAMES_A_PART)):
+            models.lexicon.extend(parts[f"names/{block}"])
+        for number in range(summary["met"]):
+            part = parts[f"models/{number}"]
+            if part["key"] in models or not isinstance(part["key"], str | None):
+                raise ValueError(f"model {number} has no key of its own")
+            self._append(part["key"], dict(part["model"]))
+            self._last_labels[number] = float(part["last_label"])
+        unmet = (name for name in parts if name.startswith("dormant/"))
+        models.unmet = {name.removeprefix("dormant/"): parts[name] for name in unmet}
+        self.inherited_examples = int(summary["inherited_examples"])
+        self.unlearnt_examples = int(summary["unlearnt_examples"])
+        if self.summary() != summary:
+            raise ValueError("some models or names are missing")
+        self.take_changes()
+
+    def _append(self, key: Key, state: State | None) -> int:
+        number = self.model_set.add(key, state)
+        self._unsized_models.add(number)
+        if number == len(self._last_labels):
+            self._last_labels = np.append(self._last_labels, np.full(number, np.nan))
+        return number
+
+    def _name_parts(self, start: int) -> list[str]:
+        stop = len(self.model_set.lexicon)
+        blocks = range(start // _NAMES_A_PART, -(-stop // _NAMES_A_PART)) if start < stop else ()
+        return [f"names/{block}" for block in blocks]
+
+
+def stored_models(parts: Mapping[str, State]) -> Iterator[State]:
+    """Yield the state of each model among a task's parts."""
+    for name in parts:
+        if name.startswith(("models/", "dormant/")):
+            part = parts[name]
+            yield part["model"] if name.startswith("models/") else part
+
+
+def _unmet_part(key: Key) -> str:
+    return f"dormant/{key}"

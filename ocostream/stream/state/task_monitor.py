@@ -1,0 +1,119 @@
+"""Feeds the meter, on a second thread where a batch is large enough to repay the handover."""
+
+from __future__ import annotations
+
+import dataclasses
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from ocostream.checkpoint import State, from_state, to_state
+from ocostream.core.arrays import Ints
+from ocostream.core.losses import Objective
+from ocostream.features.raw import matrix_rows
+from ocostream.meter import Monitor
+from ocostream.meter.block import BLOCK
+from ocostream.meter.reading import LINEAR, PREVIOUS, Coverage
+from ocostream.meter.scores.coverage import CoverageTally
+from ocostream.models.targets import Target
+from ocostream.stream.job import Job
+from ocostream.stream.process.events import Events
+from ocostream.stream.state.parts import Component, StoredTask
+
+_ROWS_WORTH_A_THREAD = 4096
+_OF_WHOLE_BLOCKS = ("past", "recent")  # most of the state, and it changes seldom
+
+
+class TaskMonitor(Component):
+    """The meter sees the same rows in the same order either way, so its figures are the same."""
+
+    def __init__(self, job: Job, objective: Objective, target: Target) -> None:
+        self._target, self._has_trees = target, job.model.trees
+        baselines = (*job.baselines, PREVIOUS, *[LINEAR] * self._has_trees)
+        self._coverage = None
+        if objective.coverage or objective.loss == "quantile":
+            level = objective.coverage or objective.quantile
+            self._coverage = CoverageTally(level, bool(objective.coverage))
+        objective = dataclasses.replace(objective, coverage=None)
+        self._monitor = Monitor(objective, job.window, baselines, target.decision.threshold)
+        self._saved: dict[str, int] = {}
+        self._thread = ThreadPoolExecutor(1, "ocostream-meter")
+        self._running: Future[None] | None = None
+
+    @property
+    def monitor(self) -> Monitor:
+        """The meter, once it has caught up."""
+        running, self._running = self._running, None
+        if running:
+            running.result()
+        return self._monitor
+
+    def coverage(self) -> Coverage | None:
+        window = self.monitor.window
+        return self._coverage and self._coverage.reading(window)
+
+    def observe(self, learnt: Events) -> None:
+        """Score what these events were served. The caller must not change them afterwards."""
+        if len(learnt.labels) >= _ROWS_WORTH_A_THREAD:
+            self._running = self._thread.submit(self._observe, self.monitor, learnt)
+        elif len(learnt.labels):
+            self._observe(self.monitor, learnt)
+
+    def part_names(self) -> list[str]:
+        return ["meter", "meter/blocks"]
+
+    def take_changes(self) -> list[str]:
+        covered = {"meter": self.monitor.examples, "meter/blocks": self.monitor.summed_up}
+        saved, self._saved = self._saved, covered
+        return [name for name in covered if covered[name] != saved.get(name)]
+
+    def part(self, name: str) -> State:
+        state, blocks = self.monitor.state(), name == "meter/blocks"
+        if self._coverage:
+            state["coverage"] = to_state(self._coverage)
+        return {field: state[field] for field in state if (field in _OF_WHOLE_BLOCKS) == blocks}
+
+    def restore(self, stored: StoredTask) -> None:
+        if not stored.progress["examples"]:
+            return
+        state = {**stored.parts["meter/blocks"], **stored.parts["meter"]}
+        self._monitor = _restored(state, self._monitor)
+        if (fresh := self._coverage) and "coverage" in state:
+            found = from_state(state["coverage"], fresh)
+            if (found.target, found.of_intervals) == (fresh.target, fresh.of_intervals):
+                self._coverage = found
+        self.take_changes()
+
+    def keep_features(self, keys: Ints) -> None:
+        self.monitor.keep_features(keys)
+
+    def _observe(self, monitor: Monitor, learnt: Events) -> None:
+        served, labels, baselines, target = (
+            learnt.served,
+            learnt.labels,
+            learnt.baselines,
+            self._target,
+        )
+        if self._has_trees:
+            linear = target.predictions(served.before("trees"), labels)
+            baselines = np.column_stack((baselines, linear))
+        weights = target.decision.weights(labels, learnt.weights)
+        predictions, margins, chosen = target.scored(served, labels)
+        monitor.observe(learnt.rows, labels, weights, predictions, margins, baselines, chosen)
+        if tally := self._coverage:
+            lower = served["lower"] if tally.of_intervals else -np.inf
+            upper = served["upper" if tally.of_intervals else "prediction"]
+            self._coverage = tally.after(labels, weights, lower, upper, monitor.window)
+
+
+def _restored(state: State, like: Monitor) -> Monitor:
+    """Return the stored meter under the settings of `like`, once a copy has shown that it works."""
+    stored = Monitor.from_state(state)
+    trial = stored.under(like.window, like.baselines, like.threshold)
+    if trial.objective != like.objective:
+        raise ValueError("the meter belongs to another job")
+    rows, ones = matrix_rows(np.zeros(0, np.int64), np.zeros((BLOCK, 0))), np.ones(BLOCK)
+    baselines = np.ones((BLOCK, len(like.baselines)))
+    trial.observe(rows, ones, ones, ones / 2, ones / 2, baselines, ones)
+    _ = trial.reading().regret
+    return stored.under(like.window, like.baselines, like.threshold)

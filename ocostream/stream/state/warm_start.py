@@ -1,0 +1,81 @@
+"""The models that a task begins with: new ones, or those of an estimator or an earlier task."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from ocostream.checkpoint import State
+from ocostream.estimators import (
+    BoostedClassifier,
+    BoostedRegressor,
+    Estimator,
+    IntervalRegressor,
+    MulticlassClassifier,
+    ParameterFreeClassifier,
+    ParameterFreeRegressor,
+)
+from ocostream.estimators.intervals import under_coverage
+from ocostream.schema.kinds import CATEGORIES, NUMBERS
+from ocostream.stream.job import Job
+from ocostream.stream.state.identity import check_warm_start, with_max_features
+from ocostream.stream.state.task_models import TaskModels
+
+_WITHOUT_AND_WITH_TREES: list[Any] = [
+    (ParameterFreeClassifier, BoostedClassifier),
+    (ParameterFreeRegressor, BoostedRegressor),
+]
+_log = logging.getLogger(__name__)
+
+
+def from_estimator(job: Job, estimator: Estimator, earlier: Job | None = None) -> TaskModels:
+    """Start each of the job's models as a copy of `estimator`."""
+    prototype = _copy_for(job, estimator)
+    check_warm_start(job, earlier, prototype)
+    prototype = under_coverage(prototype, job.model.coverage)
+    return TaskModels(with_max_features(job, earlier, prototype, ()))
+
+
+def votes_of(estimator: Estimator) -> State:
+    """Return a schema's state under which the estimator's columns keep their kinds."""
+    if estimator.schema:
+        return estimator.schema.state()
+    names = estimator.model_set.lexicon.state()
+    columns = zip(map(str, names["columns"]), names["categories"], strict=True)
+    return {name: NUMBERS if value is None else CATEGORIES for name, value in columns}
+
+
+def from_task(job: Job, earlier: Job, shards: Sequence[TaskModels]) -> TaskModels:
+    """Start from the models of an earlier job: key by key, or every key from its only one."""
+    theirs, sets = shards[0], [shard.model_set for shard in shards]
+    if earlier.columns.key is None:
+        return from_estimator(job, theirs.estimator(None), earlier)
+    prototype = _copy_for(job, theirs.prototype)
+    check_warm_start(job, earlier, prototype)
+    prototype = under_coverage(prototype, job.model.coverage)
+    states = {key: state for models in sets for key, state in models.unmet.items()}
+    met = [(models, number) for models in sets for number in range(len(models))]
+    met.sort(key=lambda held: held[0].examples(held[1]))  # of a split key, the fuller model stays
+    states |= {models.keys[number]: models.state(number) for models, number in met}
+    ours = TaskModels(with_max_features(job, earlier, prototype, states.values()))
+    ours.inherit(states, (models.lexicon for models in sets))
+    return ours
+
+
+def _copy_for(job: Job, estimator: Estimator) -> Estimator:
+    """Return a copy that has gained or lost trees, as the job asks. The linear part is kept."""
+    if isinstance(estimator, IntervalRegressor):  # its intervals suit only the model it has
+        is_alike = type(estimator.model).__name__ == job.model.class_name
+        return estimator if is_alike else _copy_for(job, under_coverage(estimator, None))
+    model: Any = estimator
+    if is_many := isinstance(estimator, MulticlassClassifier):
+        model = model.model or ParameterFreeClassifier()
+    for pair in _WITHOUT_AND_WITH_TREES:
+        if type(model) in pair:
+            if type(model) is pair[True] and not job.model.trees:
+                _log.warning("the job has no `trees`, so the warm start gives only its linear part")
+            model = pair[job.model.trees](**model.settings())
+            return estimator.copied_into(MulticlassClassifier(model) if is_many else model)
+    return copy.deepcopy(estimator)
