@@ -35,7 +35,8 @@ for n in itertools.count():
     if os.fork() == 0:
         calls = itertools.count()
         def die(frame, event, _):
-            if frame.f_globals["__name__"] == "ocostream.checkpoint.files" and next(calls) == n:
+            writes = frame.f_globals["__name__"] in ("ocostream.checkpoint.files", "ocostream.disk")
+            if writes and next(calls) == n:
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.setprofile(die)
         checkpoint.write(path, state(n))

@@ -28,7 +28,7 @@ from ocostream.stream import (
 )
 from ocostream_connectors import files, report
 from ocostream_connectors.cli import progress, signals, terminal
-from ocostream_connectors.files.outputs import replacing
+from ocostream_connectors.files.writers import writing
 from ocostream_connectors.prometheus import Exporter
 
 JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"), model=Model(trees=True))
@@ -59,7 +59,7 @@ def readings() -> pa.Table:
 def export(path: Path) -> None:
     files.check_outputs([], [path])
     table = readings()
-    with replacing(path) as writer:
+    with writing(path) as writer:
         for rows in table.to_batches():
             writer.write(rows)
     print(f"Wrote {table.num_rows:,} rows to {path}. The target is `anomaly`.")

@@ -18,10 +18,10 @@ from ocostream.stream import (
     replay_labels,
     run,
 )
-from ocostream_connectors.files.outputs import PathLike, check_outputs, replacing
+from ocostream_connectors.files.outputs import PathLike, check_outputs
 from ocostream_connectors.files.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
-from ocostream_connectors.files.writers import REJECTS, Writer, reject_rows
+from ocostream_connectors.files.writers import REJECTS, Writer, reject_rows, writing
 
 
 def messages(reader: Reader, job: Job) -> Generator[Batch, None, None]:
@@ -47,10 +47,10 @@ def backtest(
     sink = _Sink(Rejections(reader.unit))
     with ExitStack() as if_accepted:
         if predictions:
-            sink.predictions = if_accepted.enter_context(replacing(predictions))
+            sink.predictions = if_accepted.enter_context(writing(predictions))
         with ExitStack() as cleanup:
             if rejects:
-                sink.rejects = cleanup.enter_context(replacing(rejects, REJECTS))
+                sink.rejects = cleanup.enter_context(writing(rejects, REJECTS))
             batches = cleanup.enter_context(closing(messages(reader, task.job)))
             run(
                 itertools.chain([Assigned(task, sink)], pace(batches) if pace else batches),

@@ -6,15 +6,13 @@ then publishes it. Publishing can be repeated, so a restart finishes what a kill
 
 from __future__ import annotations
 
-import functools
-import os
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 import pyarrow as pa
 
+from ocostream.disk import naming_errors, sync
 from ocostream.errors import InputError
 from ocostream_connectors.files.writers import FORMATS, Writer
 
@@ -29,19 +27,6 @@ class Receipt(msgspec.Struct, frozen=True):
 
     drafts: int = 0
     size: int = 0
-
-
-def _naming_the_path(method: Callable[..., None]) -> Callable[..., None]:
-    """The error of a failed write names no file."""
-
-    @functools.wraps(method)
-    def named(outbox: Outbox, *arguments: object) -> None:
-        try:
-            method(outbox, *arguments)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror or str(error), str(outbox._path)) from error
-
-    return named
 
 
 class Outbox:
@@ -59,45 +44,47 @@ class Outbox:
         self._check_published()
         self._draft(receipt.drafts + 1).unlink(missing_ok=True)
 
-    @_naming_the_path
     def write(self, rows: pa.RecordBatch) -> None:
         if rows.num_rows:
             sealed = self.receipt.drafts
-            self._writer = self._writer or Writer(
-                self._draft(sealed + 1), self._kind, header=not sealed
-            )
-            self._writer.write(rows)
+            with naming_errors(self._path):
+                self._writer = self._writer or Writer(
+                    self._draft(sealed + 1), self._kind, header=not sealed
+                )
+                self._writer.write(rows)
 
-    @_naming_the_path
     def seal(self) -> None:
         if self._writer:
-            self._writer.finish()
+            draft = self._draft(number := self.receipt.drafts + 1)
+            with naming_errors(self._path):
+                self._writer.finish()
+                sync(draft)
+                sync(self._folder)
             self._writer = None
-            _sync(self._folder)
-            drafts = self.receipt.drafts + 1
-            self.receipt = Receipt(drafts, self.receipt.size + self._draft(drafts).stat().st_size)
+            self.receipt = Receipt(number, self.receipt.size + draft.stat().st_size)
 
-    @_naming_the_path
     def publish(self) -> None:
-        draft = self._draft(self.receipt.drafts)
-        if not draft.exists():
-            return
-        if self._kind == "parquet":
-            draft.replace(self._part(self.receipt.drafts))
-            return
+        if (draft := self._draft(self.receipt.drafts)).exists():
+            with naming_errors(self._path):
+                if self._kind == "parquet":
+                    draft.replace(self._part(self.receipt.drafts))
+                else:
+                    self._append(draft)
+
+    def close(self) -> None:
+        """Give up what has not been sealed."""
+        if self._writer:
+            self._writer.close()
+            self._draft(self.receipt.drafts + 1).unlink(missing_ok=True)
+
+    def _append(self, draft: Path) -> None:
         start = self.receipt.size - draft.stat().st_size
         if start <= self._size() <= self.receipt.size:
             with draft.open("rb") as rows, self._path.open("ab") as file:
                 rows.seek(self._size() - start)
                 shutil.copyfileobj(rows, file)
-            _sync(self._path)
+            sync(self._path)
             draft.unlink()
-
-    def close(self) -> None:
-        """Give up what has not been sealed."""
-        if self._writer:
-            self._writer.abandon()
-            self._draft(self.receipt.drafts + 1).unlink(missing_ok=True)
 
     def _check_published(self) -> None:
         if self._kind == "parquet":
@@ -120,11 +107,3 @@ class Outbox:
 
     def _draft(self, number: int) -> Path:
         return self._folder / f".{self._path.name}.{number}.partial"
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

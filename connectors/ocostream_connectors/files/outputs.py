@@ -1,19 +1,14 @@
-"""Output files, which never replace an input and appear only when they are whole."""
+"""Output files, which never replace an input."""
 
 from __future__ import annotations
 
 import os
-import secrets
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
-import pyarrow as pa
-
 from ocostream.errors import InputError
 from ocostream_connectors.files.settings import STANDARD_INPUT
-from ocostream_connectors.files.writers import Writer, output_format
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -48,18 +43,3 @@ def check_apart(inputs: Iterable[PathLike | None], outputs: Iterable[PathLike | 
         if path in taken:
             raise InputError(f"{output} is named for two outputs")
         taken.add(path)
-
-
-@contextmanager
-def replacing(path: PathLike, schema: pa.Schema | None = None) -> Iterator[Writer]:
-    """Write beside `path`, and take its place only if the block ends well."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    writer = Writer(draft, output_format(path), schema=schema)
-    try:
-        yield writer
-        writer.finish()
-        draft.replace(target)
-    finally:
-        writer.abandon()
-        draft.unlink(missing_ok=True)

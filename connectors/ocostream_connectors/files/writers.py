@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from ocostream.disk import replacing
 from ocostream.errors import InputError
 from ocostream.features.buffers import to_arrow
 from ocostream.schema import cells
@@ -37,11 +38,14 @@ _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _encode_lines = msgspec.json.Encoder(enc_hook=str).encode_lines
 
 
-def output_format(path: str | os.PathLike[str]) -> str:
-    try:
-        return FORMATS[Path(path).suffix.lower()]
-    except KeyError:
-        raise InputError(f"{path}: end the name with .parquet, .csv, .tsv or .jsonl") from None
+@contextmanager
+def writing(path: str | os.PathLike[str], schema: pa.Schema | None = None) -> Iterator[Writer]:
+    """Write a file in the format that its name gives. It appears only if the block ends well."""
+    if not (kind := FORMATS.get(Path(path).suffix.lower())):
+        raise InputError(f"{path}: end the name with .parquet, .csv, .tsv or .jsonl")
+    with replacing(path) as draft, closing(Writer(draft, kind, schema=schema)) as writer:
+        yield writer
+        writer.finish()
 
 
 def reject_rows(rejects: Sequence[Reject]) -> pa.RecordBatch:
@@ -70,16 +74,15 @@ class Writer:
                 self._write_group()
 
     def finish(self) -> None:
-        """Write what is buffered, and wait until the disk has it."""
+        """Write what is buffered, and close the file."""
         if self._kind == "parquet":
             self._write_group().close()
         elif self._kind != "jsonl" and self._header and self._schema:
             self._write_csv(self._schema.empty_table())
-        self._file.flush()
-        os.fsync(self._file.fileno())
         self._file.close()
 
-    def abandon(self) -> None:
+    def close(self) -> None:
+        """Give up what has not been finished."""
         for opened in filter(None, (self._parquet, self._file)):
             with suppress(OSError):
                 opened.close()
