@@ -83,6 +83,7 @@ class Paths:
         self._is_inside_chosen = _matcher(f"{name}.*" for name in columns.features)
         self.spelling = functools.lru_cache(MAX_COLUMNS)(self._spelling)
         self.is_feature = functools.lru_cache(MAX_COLUMNS)(self._is_feature)
+        self._usual_names = frozenset[str]()  # an event's: within the limits, and read as written
 
     def names_for(self, written: Collection[str], beside: Collection[str] = ()) -> list[str]:
         """Return the name to read each field of an event, or each column of a table, under.
@@ -156,7 +157,12 @@ class Paths:
         """
         flat: Flat = {}
         self._add_fields(event, "", flat, MAX_DEPTH, beside)
+        if self._usual_names.issuperset(flat):
+            return flat
         check_names(flat)
+        if list(map(self.spelling, flat)) == list(flat):
+            self._usual_names = frozenset(flat)
+            return flat
         return dict(zip(self.names_for(flat, beside), flat.values(), strict=True))
 
     def checked(self, flat: Flat) -> Flat:
