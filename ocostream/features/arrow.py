@@ -27,7 +27,8 @@ def encode_columns(columns: Mapping[Any, Any], count: int) -> Encoded:
 def encode_arrays(columns: NamedArrays, count: int) -> Encoded:
     """Encode plain arrays in the order given."""
     names, arrays = [name for name, _ in columns], [array for _, array in columns]
-    values = _side_by_side([numbers_of(name, array) for name, array in columns], count)
+    numbers = [numbers_of(name, array) for name, array in columns]
+    values = np.column_stack(numbers) if numbers else np.empty((count, 0))
     keys = np.array([column_key(name) for name in names], np.int64)
     texts = {j: array for j, array in enumerate(arrays) if is_text(array)}
     if texts:
@@ -88,11 +89,3 @@ def _numbers(name: Hashable, array: Any) -> Floats:
     elif not (pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
         raise ValueError(f"feature {name!r} has the type {kind}: give numbers, text or times")
     return view_as(array if kind == pa.float64() else array.cast(pa.float64(), safe=False), float)
-
-
-def _side_by_side(columns: list[Floats], count: int) -> Floats:
-    """Arrow transposes in cache-sized tiles, and gives up the GIL once where NumPy would often."""
-    if not (columns and count):
-        return np.empty((count, len(columns)))
-    arrays = [to_arrow(column) for column in columns]
-    return np.asarray(pa.RecordBatch.from_arrays(arrays, [""] * len(arrays)).to_tensor())

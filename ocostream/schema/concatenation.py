@@ -29,15 +29,7 @@ def concatenate(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
         return batches[0] if batches else pa.record_batch({})
     if all(batch.schema == batches[0].schema for batch in batches):
         return pa.concat_batches(batches)
-    types = shared_types(batches) or {}
-    found = [dict(zip(batch.schema.names, batch.columns, strict=True)) for batch in batches]
-
-    def column(name: str, kind: pa.DataType) -> pa.Array:
-        return pa.concat_arrays(
-            columns[name]
-            if name in columns and columns[name].type == kind
-            else pa.nulls(size, kind)
-            for columns, size in zip(found, map(len, batches), strict=True)
-        )
-
-    return pa.RecordBatch.from_arrays([column(*field) for field in types.items()], list(types))
+    tables = [pa.Table.from_batches([batch]) for batch in batches]
+    table = pa.concat_tables(tables, promote_options="default")
+    columns = [column.combine_chunks() for column in table.columns]
+    return pa.RecordBatch.from_arrays(columns, table.column_names)

@@ -18,7 +18,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ocostream.errors import InputError
@@ -148,16 +147,10 @@ class Text:
         last = text[text.rfind("\n") + 1 :]
         if last:
             text = text.removesuffix(last) if self.may_grow else f"{text}\n"
-        self.next_line += _count_lines(text)
+        self.next_line += text.count("\n")
         if self.may_grow and last.strip(" \t\x1a"):
             self.unfinished_line = self.next_line
         return text
-
-
-def _count_lines(text: str) -> int:
-    """Four times as quick as `str.count`, which also holds the GIL."""
-    utf8 = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
-    return int(np.count_nonzero(utf8 == ord("\n")))
 
 
 def is_decoded(text: str) -> bool:
