@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from ocostream.stream import Task
 from ocostream_connectors import files, report
-from ocostream_connectors.cli import advice, jobs, progress, terminal
+from ocostream_connectors.cli import jobs, progress, terminal
 from ocostream_connectors.cli.config import Config
 from ocostream_connectors.cli.label_order import LabelOrder
+from ocostream_connectors.files.remarks import job_notes
 
 
 class Outputs(NamedTuple):
@@ -40,7 +41,7 @@ def run(
     started = time.perf_counter()
     with jobs.open_file(config) as reader:
         task = Task(jobs.with_options(jobs.job_for(config, reader), model), warm_start)
-        terminal.notes(advice.on_file(reader, task.job))
+        terminal.notes(job_notes(reader, task.job))
         noted, order = reader.notes_by_column, LabelOrder()
         if config_path and task.job.model.kind != config.job.model.kind:
             terminal.note(jobs.missing_kind(task.job))

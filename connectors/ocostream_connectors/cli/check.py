@@ -13,11 +13,11 @@ from ocostream.schema.rejects import DELETE_REASON
 from ocostream.spelling import did_you_mean, listing
 from ocostream.stream import Batch, Job, Outcome, Task
 from ocostream_connectors import files, kafka
-from ocostream_connectors.cli import advice, first_event, jobs, terminal
+from ocostream_connectors.cli import first_event, jobs, terminal
 from ocostream_connectors.cli.backtest import show_rejects
 from ocostream_connectors.cli.config import Config
 from ocostream_connectors.files.first_rows import FirstRows
-from ocostream_connectors.files.remarks import remarks
+from ocostream_connectors.files.remarks import column_notes, job_notes
 from ocostream_connectors.prometheus import parse_listen
 
 _FILE_BATCHES = 2
@@ -47,7 +47,7 @@ def _check_file(config: Config) -> None:
     with jobs.open_file(config) as reader:
         if (guessed := jobs.job_for(config, reader)).model != job.model:
             raise InputError(jobs.missing_kind(guessed))
-        terminal.notes(advice.on_file(reader, job))
+        terminal.notes(job_notes(reader, job))
         tried = _tried(task, itertools.islice(files.messages(reader, job), _FILE_BATCHES))
     rejections = files.Rejections(reader.unit)
     for batch, outcome in tried:
@@ -95,7 +95,7 @@ def _check_names(job: Job, sample: Sequence[Batch]) -> None:
 
 
 def _check_messages(job: Job, sample: Sequence[Batch]) -> None:
-    terminal.notes(remarks(FirstRows(max((b.rows for b in sample), key=len), job.paths), {}))
+    terminal.notes(column_notes(FirstRows(max((b.rows for b in sample), key=len), job.paths)))
     tried = _tried(task := Task(job), sample)
     skipped = [r for batch, outcome in tried for r in (*batch.unreadable, *outcome.rejects)]
     rejects = [reject for reject in skipped if reject.reason != DELETE_REASON]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +15,62 @@ from ocostream.models.targets import class_name
 from ocostream.schema import cells, values, words
 from ocostream.schema.cells import matches
 from ocostream.schema.paths import stem
+from ocostream_connectors.files import spellings
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key|nr)$|^unnamed: 0$)|[a-z](Id|ID)$")
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(ts|time|timestamp|date|at)([\W_]|$))|[a-z](At|Time|Date)")
+_WEIGHT_NAME = re.compile(r"(?i)(sample|row|example|importance)[ _]?weight")
 _RECENT = (946_684_800 * values.MICROSECONDS, 2_524_608_000 * values.MICROSECONDS)  # 2000 to 2050
 _FEWEST_WORDS = 2.5
 _ENOUGH_ROWS = 20
 _ENOUGH_OF_A_CLASS = 10
+
+
+class Finding(NamedTuple):
+    """The setting that `init` lists a column under and why, and what a run says if none does."""
+
+    setting: str | None
+    reason: str = ""
+    remark: str = ""
+
+
+def findings(name: str, column: pa.Array, target: pa.Array) -> Iterator[Finding]:
+    """Yield what a column looks like, the surest sign first."""
+    code = Finding("categorical", "is named like a code, not a quantity")
+    if isinstance(column, pa.ListArray):
+        if _is_code(stem(name).removesuffix("s"), column.flatten()):
+            yield code
+        return
+    if is_any_time(name, column):
+        yield Finding("time", "is a time")
+    if spellings.is_local_date(column):
+        advice = spellings.date_advice(column)
+        remark = f"holds dates, read as categories; {advice}"
+        yield Finding("ignore", f"holds dates; to read them, {advice}", remark)
+    if count := _mean_words(column):
+        remark = "is free text, read as whole categories; list it under `text` (--text)"
+        yield Finding("text", f"is free text, of about {count:.0f} words", remark)
+    if is_id(name, column):
+        advice = "list it under `ignore`, or name it as `id` to copy it to predictions"
+        yield Finding("id", "differs in every row", f"looks like an id; {advice}")
+    if name.lower() == "id":  # a change stream repeats it with each update
+        yield Finding("id", "is named so")
+    if _is_leak(column, target):
+        remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
+        yield Finding("ignore", "gives the target away", remark)
+    if _is_quoted_quantity(name, column):
+        yield Finding("numeric", "holds whole numbers as text")
+    if cells.is_text(column) and np.isfinite(cells.as_numbers(column[:200])[0]).mean() > 0.9:
+        advice = "list it under `numeric` or `categorical`"
+        yield Finding(None, remark=f"is stored as text, and read as categories; {advice}")
+    if _is_scattered(column):
+        remark = "is text that hardly ever repeats; list it under `ignore`"
+        yield Finding("ignore", "hardly ever repeats", remark)
+    if _WEIGHT_NAME.fullmatch(name):
+        yield Finding("weight", "is named like a row's weight")
+    if _is_code(name, column):
+        yield code
 
 
 def is_named_id(name: str) -> bool:
@@ -41,7 +91,7 @@ def is_any_time(name: str, column: pa.Array) -> bool:
     return bool(is_recent and (_TIME_NAME.search(name) or is_ordered))
 
 
-def mean_words(column: pa.Array) -> float:
+def _mean_words(column: pa.Array) -> float:
     """Return how many words a value has, or 0 unless it is prose, which seldom repeats."""
     texts = cells.distinct(column)[0] if cells.is_text(column) else []
     if len(texts) < max(_ENOUGH_ROWS, (len(column) - column.null_count) / 10):
@@ -69,32 +119,23 @@ def is_id(name: str, column: pa.Array) -> bool:
     return bool((np.diff(cells.as_numbers(column)[0]) == 1).all())
 
 
-def is_scattered(column: pa.Array) -> bool:
+def _is_scattered(column: pa.Array) -> bool:
     """Whether text repeats so seldom that there is nothing to learn of each value."""
     filled = len(column) - column.null_count
     return cells.is_text(column) and filled >= _ENOUGH_ROWS and len(column.unique()) > 0.9 * filled
 
 
-def is_code(name: str, column: pa.Array) -> bool:
-    """Whether whole numbers, or a list's, are named as codes are."""
-    if isinstance(column, pa.ListArray):
-        name, column = stem(name).removesuffix("s"), column.flatten()
+def _is_code(name: str, column: pa.Array) -> bool:
     return _is_named_code(name) and _is_whole(column)
 
 
-def is_quoted_quantity(name: str, column: pa.Array) -> bool:
+def _is_quoted_quantity(name: str, column: pa.Array) -> bool:
     """Whether text holds whole numbers that, unlike codes, have several lengths and no padding."""
     if not cells.is_text(column) or _is_named_code(name) or matches(column, r"^0\d").any():
         return False
     numbers, is_word = cells.as_numbers(column)
     lengths = cells.lengths(column)[np.isfinite(numbers)]
     return not is_word.any() and len(np.unique(lengths)) > 1
-
-
-def is_numeric_text(column: pa.Array) -> bool:
-    if not cells.is_text(column):
-        return False
-    return bool(np.isfinite(cells.as_numbers(column[:200])[0]).mean() > 0.9)
 
 
 def orderliness(times: pa.Array) -> float:
@@ -107,21 +148,19 @@ def follows(later: pa.Array, earlier: pa.Array) -> bool:
     return bool(len(delays) and (delays >= 0).mean() > 0.99 and (delays > 0).mean() > 0.5)
 
 
-def is_leak(column: pa.Array, target: pa.Array) -> bool:
+def _is_leak(column: pa.Array, target: pa.Array) -> bool:
     """Whether the column alone settles the target: by a threshold, a look-up or a straight line."""
     labels = labels_of(target)
     known = np.isfinite(labels)
     column, labels = column.filter(to_arrow(known)), labels[known]
     classes, counts = np.unique(labels, return_counts=True)
-    if len(labels) < _ENOUGH_ROWS or len(classes) < 2 or is_time(column):
+    if len(labels) < _ENOUGH_ROWS or len(classes) < 2 or pa.types.is_temporal(column.type):
         return False
     if len(classes) == 2 and counts.min() < _ENOUGH_OF_A_CLASS:
         return False
     if cells.is_text(column):
         return _settles(cells.distinct(column)[1], labels)
-    values = (
-        cells.as_numbers(column)[0] if not pa.types.is_temporal(column.type) else labels * np.nan
-    )
+    values = cells.as_numbers(column)[0]
     filled = np.isfinite(values)
     if _settles(filled.astype(np.int64), labels):
         return True

@@ -40,6 +40,11 @@ class FirstRows:
         """The sample's columns that the model will see."""
         return list(filter(self.paths.is_feature, self.as_sent.schema.names))
 
+    @property
+    def notes_by_column(self) -> dict[str, str]:
+        """What the rows' source has to say of how it read them."""
+        return {}
+
     def as_written(self, name: str) -> pa.Array:
         """Return a column before its text is read as numbers or times."""
         return self._flat[name]

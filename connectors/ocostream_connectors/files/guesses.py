@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -24,7 +23,6 @@ from ocostream_connectors.files.first_rows import FirstRows
 from ocostream_connectors.files.interactions import interactions
 
 _ENOUGH_TO_OUTVOTE = 10
-_WEIGHT = re.compile(r"(sample|row|example|importance)[ _]?weight", re.IGNORECASE)
 
 
 class Guess(NamedTuple):
@@ -125,9 +123,11 @@ class _Draft:
         given, sample = self.rows.columns, self.rows.sample
         found: dict[str, list[str]] = defaultdict(list)
         for name, column in self._open_columns():
-            if guess := _role_of(name, column, sample[given.target]):
-                setting, self.why[stem(name)] = guess
-                found[setting].append(stem(name))
+            for setting, reason, _ in column_checks.findings(name, column, sample[given.target]):
+                if setting:
+                    self.why[stem(name)] = reason
+                    found[setting].append(stem(name))
+                    break
         ids, times, weights = (found.pop(role, []) for role in ("id", "time", "weight"))
         ids.sort(key=lambda name: (name.lower() != "id", not column_checks.is_named_id(name)))
         times.sort(key=lambda name: -column_checks.orderliness(sample[name]))
@@ -173,29 +173,3 @@ class _Draft:
 
     def _add(self, setting: str, *entries: Any) -> None:
         self._set(**{setting: (*getattr(self.rows.columns, setting), *entries)})
-
-
-def _role_of(name: str, column: pa.Array, target: pa.Array) -> tuple[str, str] | None:
-    """Return the setting that a column belongs under, and the reason."""
-    code = "categorical", "is named like a code, not a quantity"
-    if isinstance(column, pa.ListArray):
-        return code if column_checks.is_code(name, column) else None
-    if column_checks.is_any_time(name, column):
-        return "time", "is a time"
-    if spellings.is_local_date(column):
-        return "ignore", f"holds dates; to read them, {spellings.date_advice(column)}"
-    if count := column_checks.mean_words(column):
-        return "text", f"is free text, of about {count:.0f} words"
-    if column_checks.is_id(name, column):
-        return "id", "differs in every row"
-    if name.lower() == "id":  # a change stream repeats it with each update
-        return "id", "is named so"
-    if column_checks.is_leak(column, target):
-        return "ignore", "gives the target away"
-    if column_checks.is_quoted_quantity(name, column):
-        return "numeric", "holds whole numbers as text"
-    if column_checks.is_scattered(column):
-        return "ignore", "hardly ever repeats"
-    if _WEIGHT.fullmatch(name):
-        return "weight", "is named like a row's weight"
-    return code if column_checks.is_code(name, column) else None
