@@ -88,7 +88,7 @@ def _code(value: Any) -> Any:
 def _codes(column: Any) -> Any:
     import pyarrow as pa
 
-    from ocostream.features.arrow import plain
+    from ocostream.arrow.columns import plain
 
     array = plain(column)
     if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from ocostream.schema.values import MICROSECONDS
+from ocostream.schema.event.values import MICROSECONDS
 
 LABELS = {
     "hour": [str(hour) for hour in range(24)],

@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
-from ocostream.schema import values
 from ocostream.schema.columns import Columns
+from ocostream.schema.event import values
 from ocostream.spelling import OPPOSITES, class_name
 
 Classes = Literal["none", "two", "many"]

@@ -23,13 +23,13 @@ class EventEncoder(Encoder):
 
     def columns(self, columns: Mapping[Any, Any], count: int) -> Encoded:
         # A program that only passes dicts never pays for importing Arrow.
-        from ocostream.features.arrow import plain
-        from ocostream.schema.batches import FlatBatch
-        from ocostream.schema.features import read_features
-        from ocostream.schema.records import batch_of
+        from ocostream.arrow.columns import plain
+        from ocostream.schema.batch.features import read_features
+        from ocostream.schema.batch.flat import FlatBatch
+        from ocostream.schema.batch.records import batch_of
 
         rows = batch_of({str(name): plain(column) for name, column in columns.items()})
-        batch = FlatBatch(rows, self._schema.paths)
+        batch = FlatBatch(rows, self._schema.selector)
         features = read_features(self._schema, batch, learn=self._learn)
         if batch.rejects:
             row, column, reason, detail = min(batch.rejects, key=lambda reject: reject.row)

@@ -10,7 +10,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from ocostream.schema.values import is_date, parse_feature
+from ocostream.schema.event.values import is_date, parse_feature
 
 SETTLED_AFTER = 1000
 """After this many values, a column's kind no longer changes."""

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import msgspec
 
 from ocostream.errors import InputError
-from ocostream.schema import derived, values
 from ocostream.schema.columns import Columns
+from ocostream.schema.event import derived, values
 from ocostream.schema.kinds import NUMBERS, Votes, vote_of
-from ocostream.schema.paths import MAX_COLUMNS, Flat, Paths
+from ocostream.schema.names import MAX_COLUMNS, ColumnSelector, FlatEvent
 from ocostream.schema.rejects import RejectError
 
 Forecasts = Literal["numbers", "probabilities"]
@@ -24,18 +24,18 @@ _NO_VOTES = Votes()
 
 
 class Schema:
-    """Reads one event here, and a batch in `features.read_features`, to the same effect.
+    """Reads one event here, and a batch in `batch.features`, to the same effect.
 
     `forecasts` says what every feature must be, where they are experts' forecasts.
     """
 
     def __init__(
         self,
-        paths: Paths,
+        selector: ColumnSelector,
         forecasts: Forecasts | None = None,
         votes: Mapping[str, Any] | None = None,
     ) -> None:
-        self.paths, self.forecasts = paths, forecasts
+        self.selector, self.forecasts = selector, forecasts
         kept = itertools.islice((votes or {}).items(), MAX_COLUMNS)
         self._votes = {name: Votes(*map(int, counts)) for name, counts in kept}
         self._settled_types: dict[str, type] = {}  # values of these types need no reading
@@ -46,7 +46,7 @@ class Schema:
         )
 
     def votes(self, name: str) -> Votes:
-        is_declared = self.forecasts or name in self.paths.columns.numeric
+        is_declared = self.forecasts or name in self.selector.columns.numeric
         return NUMBERS if is_declared else self._votes.get(name, _NO_VOTES)
 
     def remember(self, name: str, votes: Votes) -> None:
@@ -57,7 +57,7 @@ class Schema:
     def keep_columns(self, features: Iterable[Hashable]) -> None:
         """Forget every column but those that the config names, or that these features come from."""
         own = set(map(str, features))
-        kept = {*own, *map(self.source, own), *self.paths.named}
+        kept = {*own, *map(self.source, own), *self.selector.named}
         self._votes = {name: votes for name, votes in self._votes.items() if name in kept}
         self._settled_types = {}
 
@@ -65,16 +65,16 @@ class Schema:
         """Return an event's features, with text for categories. Only `learn` changes anything."""
         if not isinstance(event, dict | Mapping):
             raise InputError(f"a row is a dict from names to values, not a {type(event).__name__}")
-        return self.read_flat(self.paths.values_of(event), learn=learn)
+        return self.read_flat(self.selector.values_of(event), learn=learn)
 
-    def read_flat(self, flat: Flat, *, learn: bool) -> dict[Any, Any]:
-        """Like `read_event`, given what `Paths.values_of` made of the event."""
-        paths, settled = self.paths, self._settled_types
-        features, faults, derives = {}, [], bool(paths.columns.derived_from)
+    def read_flat(self, flat: FlatEvent, *, learn: bool) -> dict[Any, Any]:
+        """Like `read_event`, given what `ColumnSelector.values_of` made of the event."""
+        selector, settled = self.selector, self._settled_types
+        features, faults, derives = {}, [], bool(selector.columns.derived_from)
         for name, value in flat.items():
             if type(value) is settled.get(name):
                 features[name] = None if value == "" else value
-            elif value is not None and paths.is_input(name):
+            elif value is not None and selector.is_input(name):
                 derives = derives or type(value) is list
                 try:
                     features[name] = self._read(name, value, learn)
@@ -82,17 +82,17 @@ class Schema:
                     faults.append(error)
         if faults:
             raise min(faults, key=lambda error: str(error.reject.column))
-        return derived.features_of(paths, flat, features) if derives else features
+        return derived.features_of(selector, flat, features) if derives else features
 
     def source(self, feature: str) -> str:
         """Return the event's column, or the cross, from which a feature's column was derived."""
-        crosses = map(derived.CROSS_MARK.join, self.paths.columns.crosses)
+        crosses = map(derived.CROSS_MARK.join, self.selector.columns.crosses)
         if cross := next((name for name in crosses if feature.startswith(f"{name}=")), None):
             return cross
         column, _, part = feature.rpartition(".")
-        is_own = self.votes(feature).seen or feature in self.paths.named
+        is_own = self.votes(feature).seen or feature in self.selector.named
         is_in_vector = column and part.isdigit() and not is_own
-        return column if is_in_vector or feature in self.paths.parts else feature
+        return column if is_in_vector or feature in self.selector.parts else feature
 
     def state(self) -> dict[str, Any]:
         """Return what was learnt from the rows, without the settings."""
@@ -100,16 +100,16 @@ class Schema:
 
     def whole_state(self) -> dict[str, Any]:
         return {
-            "columns": msgspec.to_builtins(self.paths.columns),
-            "others": self.paths.others,
+            "columns": msgspec.to_builtins(self.selector.columns),
+            "others": self.selector.others,
             "forecasts": self.forecasts,
             "votes": self.state(),
         }
 
     @staticmethod
     def from_whole_state(state: Mapping[str, Any]) -> Schema:
-        paths = Paths(msgspec.convert(state["columns"], Columns), state["others"])
-        return Schema(paths, state["forecasts"], state["votes"])
+        selector = ColumnSelector(msgspec.convert(state["columns"], Columns), state["others"])
+        return Schema(selector, state["forecasts"], state["votes"])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema.from_whole_state, (self.whole_state(),)
@@ -117,9 +117,9 @@ class Schema:
     def _read(self, name: str, value: Any, learn: bool) -> Any:
         if type(value) is list:
             return None if self.forecasts else derived.read_list(name, value)
-        if name in self.paths.columns.text:
+        if name in self.selector.columns.text:
             return derived.read_text(name, value)
-        if name in self.paths.as_written:
+        if name in self.selector.as_written:
             return values.as_text(value)
         votes = self.votes(name)
         if not votes.are_final:

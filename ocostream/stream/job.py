@@ -13,7 +13,7 @@ from ocostream.schema.columns import Columns as Columns
 if TYPE_CHECKING:
     from ocostream.estimators import Estimator
     from ocostream.models.decision import Decision
-    from ocostream.schema.paths import Paths
+    from ocostream.schema.names import ColumnSelector
 
 MAX_KEYS = 100_000
 MAX_MEGABYTES = 8000
@@ -233,14 +233,16 @@ class Job(_Section, frozen=True, kw_only=True):
     @property
     def non_features(self) -> frozenset[str]:
         """The columns, and the patterns under `ignore`, that are no features."""
-        return self.paths.roles.union(self.columns.ignore)
+        return self.selector.roles.union(self.columns.ignore)
 
     @property
-    def paths(self) -> Paths:
+    def selector(self) -> ColumnSelector:
         """The names of the job's columns, and which of them are features."""
-        from ocostream.schema.paths import paths_of  # reading a config needs no numba
+        from ocostream.schema.names import selector_of  # reading a config needs no numba
 
         classes = (
             "many" if self.model.kind == "multiclass" else "two" if self.has_classes else "none"
         )
-        return paths_of(self.columns, (self.labels and self.labels.time, *self.baselines), classes)
+        return selector_of(
+            self.columns, (self.labels and self.labels.time, *self.baselines), classes
+        )

@@ -13,8 +13,8 @@ from ocostream.features.dicts import Features, as_number, encode_dicts
 from ocostream.models.explanations.contributions import BASE
 from ocostream.models.explanations.reasons import explain_row
 from ocostream.models.model_set import Key
-from ocostream.schema import values
-from ocostream.schema.paths import Flat, Paths
+from ocostream.schema.event import values
+from ocostream.schema.names import ColumnSelector, FlatEvent
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream.process.roles import check_event
 from ocostream.stream.shards import shard_of
@@ -65,13 +65,15 @@ class Scorer:
             raise RejectError("malformed", "it is not a JSON object")
         if (schema := self._shards[0].schema) is None:
             return 0, _Event(row, None, self._checked(event), {})
-        flat = schema.paths.checked(schema.paths.values_of(event))
-        named = values.as_text(flat.get(column)) if (column := schema.paths.columns.key) else None
+        flat = schema.selector.checked(schema.selector.values_of(event))
+        named = (
+            values.as_text(flat.get(column)) if (column := schema.selector.columns.key) else None
+        )
         key = named if self._has_keys else None
         shard = shard_of(self._shards, key)
         features = (self._shards[shard].schema or schema).read_flat(flat, learn=False)
-        check_event(schema.paths, flat, named)
-        return shard, _Event(row, key, features, _returned(schema.paths, flat))
+        check_event(schema.selector, flat, named)
+        return shard, _Event(row, key, features, _returned(schema.selector, flat))
 
     def _checked(self, event: Features) -> Features:
         """Return a row for an estimator that had no job, and so takes flat rows as they are."""
@@ -86,8 +88,8 @@ class Scorer:
         return event
 
 
-def _returned(paths: Paths, flat: Flat) -> dict[str, Any]:
-    found = ((field, flat.get(name)) for field, name in paths.returned.items())
+def _returned(selector: ColumnSelector, flat: FlatEvent) -> dict[str, Any]:
+    found = ((field, flat.get(name)) for field, name in selector.returned.items())
     return {field: value for field, value in found if value is not None}
 
 

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream import checkpoint
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State
 from ocostream.core.arrays import Ints
 from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import Estimator, from_state
 from ocostream.estimators.intervals import point_model, under_coverage
-from ocostream.features.buffers import Mask
 from ocostream.models.model_set import ModelSet
 from ocostream.models.targets import Target
 from ocostream.schema.rejects import DELETE_REASON

@@ -11,7 +11,7 @@ import pytest
 import ocostream
 from ocostream.stream import Columns, Job, Task
 from ocostream.stream.scoring import Scorer
-from ocostream_connectors.files.following import CheckpointFollower
+from ocostream_connectors.files.service.following import CheckpointFollower
 from ocostream_connectors.http import limits
 from tests.api.client import Client, serving
 from tests.cli.commands import Background, refusal

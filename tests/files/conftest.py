@@ -1,6 +1,6 @@
 import pytest
 
-from ocostream_connectors.files import delimited, jsonlines
+from ocostream_connectors.files.read import delimited, jsonlines
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.features import read_features
+from ocostream.schema.batch.features import read_features
+from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.schema import Schema
 from ocostream.stream import Columns
 from ocostream_connectors.files import FileSettings, Reader
@@ -35,13 +35,13 @@ def read(path, columns=None, **settings):
     """Return the rows that a job would accept, with each feature as its model would get it."""
     with Reader(FileSettings(str(path), **settings), columns or Columns("y")) as reader:
         batches = list(reader)
-    schema, contents = Schema(reader.paths), Contents([], [], [], reader.notes)
+    schema, contents = Schema(reader.selector), Contents([], [], [], reader.notes)
     for batch in batches:
-        flat, lines = FlatBatch(batch.rows, reader.paths), batch.lines.tolist()
+        flat, lines = FlatBatch(batch.rows, reader.selector), batch.lines.tolist()
         rows = batch.rows.to_pylist()
         features = read_features(schema, flat, learn=True)
         for row in rows:
-            row.update(dict.fromkeys(filter(reader.paths.is_feature, row)))
+            row.update(dict.fromkeys(filter(reader.selector.is_feature, row)))
         for name, column in features.single:
             for row, cell in zip(rows, column.to_pylist(), strict=True):
                 row[name] = cell if cell is not None and cell == cell else row[name]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ocostream.errors import InputError
 from ocostream.stream import Columns
-from ocostream_connectors.files import delimited
+from ocostream_connectors.files.read import delimited
 from tests.files.samples import read
 
 CLEAN = "price,city,y\n1.5,Zürich,1\n1200.25,Oslo,0\n-3000.5,,1\n"

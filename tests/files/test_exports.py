@@ -229,7 +229,7 @@ def test_a_file_without_the_target_says_what_it_is(file, content, cause):
 WITHOUT_PANDAS = """
 import sys
 import pyarrow as pa
-from ocostream_connectors.files.writers import writing
+from ocostream_connectors.files.write.writers import writing
 ids = pa.array([1_709_285_400_000_000_001], pa.timestamp("ns"))
 with writing(sys.argv[1]) as writer:
     writer.write(pa.record_batch({"id": ids}))

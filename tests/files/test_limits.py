@@ -5,11 +5,11 @@ import pyarrow as pa
 import pytest
 
 from ocostream.errors import InputError
-from ocostream.schema.paths import MAX_COLUMNS, MAX_DEPTH
-from ocostream.schema.records import MAX_BATCH_CELLS
+from ocostream.schema.batch.records import MAX_BATCH_CELLS
+from ocostream.schema.names import MAX_COLUMNS, MAX_DEPTH
 from ocostream.stream import Columns
 from ocostream_connectors.files import FileSettings, Reader
-from ocostream_connectors.files.inputs import MAX_LINE
+from ocostream_connectors.files.read.inputs import MAX_LINE
 from tests.files.samples import read, save
 
 

@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ocostream
-from ocostream.schema import cells, kinds, values
+from ocostream.schema import kinds
+from ocostream.schema.batch import cells
+from ocostream.schema.event import values
 from ocostream.stream import Columns, Job, Task
 from tests.schema import sources
 from tests.stream.rig import Store

@@ -11,8 +11,8 @@ import pytest
 
 from ocostream import InputError, dumps
 from ocostream.features.keys import Category
-from ocostream.schema.decoder import Decoder
-from ocostream.schema.derived import MAX_LIST_ITEMS
+from ocostream.schema.event.derived import MAX_LIST_ITEMS
+from ocostream.schema.messages.decoder import Decoder
 from ocostream.schema.schema import Schema
 from ocostream.schema.words import MAX_TEXT_BYTES
 from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
@@ -27,7 +27,7 @@ def job_with(**settings):
 def features(event, **settings):
     """Return an event's features by their names, which the batch path must give too."""
     job, found = job_with(**settings), {}
-    for name, value in Schema(job.paths).read_event(event, learn=True).items():
+    for name, value in Schema(job.selector).read_event(event, learn=True).items():
         if isinstance(name, Category):
             found["=".join(name)] = value
         elif value is not None:
@@ -188,21 +188,21 @@ def test_deletes_are_counted_and_are_no_fault(suffix, tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_messages_with_no_event_fare_the_same_whether_or_not_the_shape_is_known(seed):
-    chance, paths = random.Random(seed), job_with(root="after").paths
+    chance, selector = random.Random(seed), job_with(root="after").selector
     odd = [None, b"", b"{", b"[1]", b"null", b'{"after": null}', b'{"after": 1}', b'{"op": "t"}']
     odd += [b'{"after": {"x": "new"}}', b'{"after": {}}'][: seed % 3]
     usual = (json.dumps({"after": {"x": k, "y": True}}).encode() for k in range(200))
     messages = [chance.choice(odd) if chance.random() < 0.3 else message for message in usual]
-    knowing = Decoder(paths)
+    knowing = Decoder(selector)
     list(knowing.decode([b'{"after": {"x": 1, "y": true}}']))
-    [known], [new] = knowing.decode(messages), Decoder(paths).decode(messages)
+    [known], [new] = knowing.decode(messages), Decoder(selector).decode(messages)
     assert (known.rows, known.rejects) == (new.rows, new.rejects)
     assert sorted([*known.sources, *(reject.row for reject in known.rejects)]) == [*range(200)]
 
 
 def test_fields_that_come_and_go_do_not_cut_a_batch_short():
     events = [{"y": True, "ab"[k // 600]: k} for k in range(1200)]
-    [decoded] = Decoder(job_with().paths).decode(sources.as_json(events))
+    [decoded] = Decoder(job_with().selector).decode(sources.as_json(events))
     assert decoded.rows.to_pylist() == [{"a": None, "b": None} | event for event in events]
 
 

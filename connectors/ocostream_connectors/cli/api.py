@@ -13,8 +13,8 @@ from ocostream_connectors import kafka
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import signals, terminal
 from ocostream_connectors.extras import needing_extra
-from ocostream_connectors.files.following import CheckpointFollower
-from ocostream_connectors.files.service import CHECKPOINT, refuse_anothers
+from ocostream_connectors.files.service.following import CheckpointFollower
+from ocostream_connectors.files.service.serving import CHECKPOINT, refuse_anothers
 from ocostream_connectors.prometheus import parse_listen
 
 if TYPE_CHECKING:

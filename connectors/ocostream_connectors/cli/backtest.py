@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ocostream.stream import Task
 from ocostream_connectors import files, report
+from ocostream_connectors.advice.label_order import LabelOrder
+from ocostream_connectors.advice.notes import job_notes
 from ocostream_connectors.cli import jobs, progress, terminal
 from ocostream_connectors.cli.config import Config
-from ocostream_connectors.cli.label_order import LabelOrder
-from ocostream_connectors.files.remarks import job_notes
 
 
 class Outputs(NamedTuple):

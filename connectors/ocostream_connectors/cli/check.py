@@ -7,17 +7,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ocostream.errors import InputError
-from ocostream.schema.envelopes import refuse_envelope
-from ocostream.schema.paths import stem
+from ocostream.schema.messages.envelopes import refuse_envelope
+from ocostream.schema.names import base_name
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.spelling import did_you_mean, listing
 from ocostream.stream import Batch, Job, Outcome, Task
 from ocostream_connectors import files, kafka
+from ocostream_connectors.advice.first_rows import FirstRows
+from ocostream_connectors.advice.notes import column_notes, job_notes
 from ocostream_connectors.cli import first_event, jobs, terminal
 from ocostream_connectors.cli.backtest import show_rejects
 from ocostream_connectors.cli.config import Config
-from ocostream_connectors.files.first_rows import FirstRows
-from ocostream_connectors.files.remarks import column_notes, job_notes
 from ocostream_connectors.prometheus import parse_listen
 
 _FILE_BATCHES = 2
@@ -56,7 +56,7 @@ def _check_file(config: Config) -> None:
     show_rejects(rejections, listed=True)
     _passed(
         f"file: {rejections.rows:,} rows tried, {rejections.total:,} rejected; "
-        f"features: {listing(list(dict.fromkeys(map(stem, reader.features))))}"
+        f"features: {listing(list(dict.fromkeys(map(base_name, reader.features))))}"
     )
     _show_first_event(task, tried, reader.names)
     if (
@@ -79,10 +79,10 @@ def _check_kafka(job: Job, settings: kafka.KafkaSettings) -> None:
 def _check_names(job: Job, sample: Sequence[Batch]) -> None:
     """Mention absent columns. Messages may lack any, and `produce` drops those that are ignored."""
     seen = {name for batch in sample for name in batch.rows.schema.names}
-    named = job.paths.named
+    named = job.selector.named
     if job.columns.target not in seen:
-        refuse_envelope(job.paths, seen)
-    for name in job.paths.absent(seen):
+        refuse_envelope(job.selector, seen)
+    for name in job.selector.absent(seen):
         hint = did_you_mean(name, seen - named)
         if name in job.columns.ignore and not hint:
             continue
@@ -95,7 +95,7 @@ def _check_names(job: Job, sample: Sequence[Batch]) -> None:
 
 
 def _check_messages(job: Job, sample: Sequence[Batch]) -> None:
-    terminal.notes(column_notes(FirstRows(max((b.rows for b in sample), key=len), job.paths)))
+    terminal.notes(column_notes(FirstRows(max((b.rows for b in sample), key=len), job.selector)))
     tried = _tried(task := Task(job), sample)
     skipped = [r for batch, outcome in tried for r in (*batch.unreadable, *outcome.rejects)]
     rejects = [reject for reject in skipped if reject.reason != DELETE_REASON]

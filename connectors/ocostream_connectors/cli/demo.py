@@ -28,7 +28,7 @@ from ocostream.stream import (
 )
 from ocostream_connectors import files, report
 from ocostream_connectors.cli import progress, signals, terminal
-from ocostream_connectors.files.writers import writing
+from ocostream_connectors.files.write.writers import writing
 from ocostream_connectors.prometheus import Exporter
 
 JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"), model=Model(trees=True))

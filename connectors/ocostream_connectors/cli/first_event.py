@@ -12,11 +12,11 @@ import pyarrow as pa
 from rich.table import Table
 
 from ocostream.features.keys import Category
-from ocostream.schema import cells
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.derived import CROSS_MARK
-from ocostream.schema.paths import Flat, stem
-from ocostream.schema.records import plain_values
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.batch.records import plain_values
+from ocostream.schema.event.derived import CROSS_MARK
+from ocostream.schema.names import FlatEvent, base_name
 from ocostream.spelling import listing
 from ocostream.stream import Task
 from ocostream_connectors.report.wording import printable
@@ -37,24 +37,26 @@ def table_of(task: Task, row: pa.RecordBatch, unread: Iterable[str] = ()) -> Tab
 
 
 def _lines(task: Task, row: pa.RecordBatch, unread: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    paths, batch = task.job.paths, FlatBatch(row, task.job.paths)
+    selector, batch = task.job.selector, FlatBatch(row, task.job.selector)
     sent = _values(dict(zip(row.schema.names, row.columns, strict=True)))
     flat, roles = _values(batch.columns), _roles(task, batch)
-    crossed = [CROSS_MARK.join(cross) for cross in paths.columns.crosses]
-    filled = {stem(name) for name, value in flat.items() if value is not None}
+    crossed = [CROSS_MARK.join(cross) for cross in selector.columns.crosses]
+    filled = {base_name(name) for name, value in flat.items() if value is not None}
     for name, value in flat.items():
-        if value is None and any(f"{path}.".startswith(f"{stem(name)}.") for path in filled):
+        if value is None and any(f"{path}.".startswith(f"{base_name(name)}.") for path in filled):
             continue  # other events have another shape here
         found = _features(task, {name: value})
         own = [text for column, text in found if not any(map(column.startswith, crossed))]
         readings = [roles[name]] if name in roles else []
         readings += [listing(own, _MOST_FEATURES)] if own else []
-        if not readings and paths.is_input(name):
-            readings = ["missing" if value is None or paths.is_feature(name) else "only in crosses"]
+        if not readings and selector.is_input(name):
+            readings = [
+                "missing" if value is None or selector.is_feature(name) else "only in crosses"
+            ]
         shown = "" if sent.get(name) is None else _BRIEF.repr(sent[name])
-        yield stem(name), shown, "; ".join(readings) or "left out"
-    for name in dict.fromkeys(map(stem, unread)):
-        if name not in map(stem, flat):
+        yield base_name(name), shown, "; ".join(readings) or "left out"
+    for name in dict.fromkeys(map(base_name, unread)):
+        if name not in map(base_name, flat):
             yield name, "", "left out"
     whole = _features(task, flat)
     for cross in crossed:
@@ -62,7 +64,7 @@ def _lines(task: Task, row: pa.RecordBatch, unread: Iterable[str]) -> Iterator[t
         yield cross, "", listing(own, _MOST_FEATURES) if own else "missing"
 
 
-def _values(columns: dict[str, pa.Array]) -> Flat:
+def _values(columns: dict[str, pa.Array]) -> FlatEvent:
     return {name: _whole(plain_values(column)[0]) for name, column in columns.items()}
 
 
@@ -91,7 +93,7 @@ def _moment(microseconds: int) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def _features(task: Task, flat: Flat) -> list[tuple[str, str]]:
+def _features(task: Task, flat: FlatEvent) -> list[tuple[str, str]]:
     """Return each feature's column and description."""
     read: dict[Hashable, Any] = task.schema.read_flat(flat, learn=False)
     found = []

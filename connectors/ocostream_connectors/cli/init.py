@@ -13,12 +13,14 @@ import jinja2
 import msgspec
 from msgspec.structs import replace
 
-from ocostream.schema.envelopes import EnvelopeError
+from ocostream.schema.messages.envelopes import EnvelopeError
 from ocostream.stream import Columns
 from ocostream_connectors import files
+from ocostream_connectors.advice.first_rows import FirstRows
+from ocostream_connectors.advice.guesses import Guess, guess_roles
+from ocostream_connectors.advice.topic_guesses import guess_on_topic
 from ocostream_connectors.cli import jobs
 from ocostream_connectors.cli.config import DEFAULT_LISTEN, Config
-from ocostream_connectors.files.first_rows import FirstRows
 from ocostream_connectors.report.wording import printable
 
 _SECRETS = {
@@ -45,7 +47,7 @@ def draft_for_file(config: Config) -> str:
     plain = files.FileSettings(settings.path).dialect
     return _render(
         config,
-        files.guess_roles(rows),
+        guess_roles(rows),
         rows,
         name=_name_for(path),
         # Absolute, because paths are taken from the config's folder, which is not known yet.
@@ -56,7 +58,7 @@ def draft_for_file(config: Config) -> str:
 
 def draft_for_topic(config: Config, written: Mapping[str, Any]) -> str:
     """Like `draft_for_file`. `written` is [kafka] as typed, before the environment was read."""
-    from ocostream_connectors.cli.init_topic import TopicSample, guess_on_topic
+    from ocostream_connectors.cli.init_topic import TopicSample
 
     topic = TopicSample(config.need_kafka())
     events, labels = _unwrapped(topic.read, config.columns)
@@ -79,7 +81,7 @@ def _unwrapped(read: Callable[[Columns], _Read], columns: Columns) -> _Read:
         return _unwrapped(read, replace(columns, root=envelope.root))
 
 
-def _render(config: Config, guess: files.Guess, labelled: FirstRows, **source: Any) -> str:
+def _render(config: Config, guess: Guess, labelled: FirstRows, **source: Any) -> str:
     columns, why = guess.columns, dict(guess.why)
     model = jobs.job_for(config, labelled.under(columns)).model
     ignore = list(columns.ignore)

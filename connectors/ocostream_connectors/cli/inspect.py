@@ -14,7 +14,7 @@ from ocostream.stream.task import read_shards
 from ocostream_connectors import report
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import models, terminal
-from ocostream_connectors.files.service import CHECKPOINT
+from ocostream_connectors.files.service.serving import CHECKPOINT
 from ocostream_connectors.report.terminal import print_table
 from ocostream_connectors.report.weights import model_card
 from ocostream_connectors.report.wording import printable

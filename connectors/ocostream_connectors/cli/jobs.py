@@ -9,8 +9,9 @@ import msgspec
 
 from ocostream.stream import Job, Model
 from ocostream_connectors import files
+from ocostream_connectors.advice.first_rows import FirstRows
+from ocostream_connectors.advice.guesses import guess_kind
 from ocostream_connectors.cli.config import Config
-from ocostream_connectors.files.first_rows import FirstRows
 
 
 def missing_kind(job: Job) -> str:
@@ -28,7 +29,7 @@ def job_for(config: Config, rows: FirstRows) -> Job:
     """Return the config's job. Without [model], the target decides the kind."""
     if config.model is not None:
         return config.job
-    return msgspec.structs.replace(config.job, model=Model(kind=files.guess_kind(rows)))
+    return msgspec.structs.replace(config.job, model=Model(kind=guess_kind(rows)))
 
 
 def with_options(job: Job, options: Mapping[str, Any]) -> Job:

@@ -11,7 +11,7 @@ from ocostream.stream.shards import held_examples, held_keys
 from ocostream_connectors import files, kafka
 from ocostream_connectors.cli import terminal
 from ocostream_connectors.cli.config import Config
-from ocostream_connectors.files import service
+from ocostream_connectors.files.service import serving as service
 
 
 def stored_tasks(config: Config) -> dict[str, Task]:

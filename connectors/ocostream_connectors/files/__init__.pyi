@@ -1,12 +1,12 @@
 from .backtesting import backtest as backtest
 from .backtesting import messages as messages
 from .guesses import Guess as Guess
+from .guesses import column_notes as column_notes
 from .guesses import guess_kind as guess_kind
 from .guesses import guess_roles as guess_roles
-from .outputs import check_outputs as check_outputs
-from .reader import Reader as Reader
+from .read.reader import Reader as Reader
 from .rejections import Rejections as Rejections
-from .remarks import column_notes as column_notes
-from .service import read_task as read_task
-from .service import serve as serve
+from .service.serving import read_task as read_task
+from .service.serving import serve as serve
 from .settings import FileSettings as FileSettings
+from .write.outputs import check_outputs as check_outputs

@@ -18,10 +18,10 @@ from ocostream.stream import (
     replay_labels,
     run,
 )
-from ocostream_connectors.files.outputs import PathLike, check_outputs
-from ocostream_connectors.files.reader import Reader
+from ocostream_connectors.files.read.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
-from ocostream_connectors.files.writers import REJECTS, Writer, reject_rows, writing
+from ocostream_connectors.files.write.outputs import PathLike, check_outputs
+from ocostream_connectors.files.write.writers import REJECTS, Writer, reject_rows, writing
 
 
 def messages(reader: Reader, job: Job) -> Generator[Batch, None, None]:

@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from ocostream.schema.decoder import parse_json
+from ocostream.schema.messages.decoder import parse_json
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream.scoring import Answer, Scorer
 from ocostream_connectors.http import limits

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.features.buffers import Mask, to_arrow
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.paths import PARTITION
-from ocostream.schema.values import MICROSECONDS
+from ocostream.arrow.buffers import Mask, to_arrow
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.event.values import MICROSECONDS
+from ocostream.schema.names import PARTITION
 from ocostream.stream import Job
 from ocostream.stream.process.roles import find_labels
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
@@ -140,7 +140,7 @@ def _times(job: Job, piece: Piece, is_label: Mask) -> NDArray[np.int64]:
     event_time, label_time = job.columns.time, job.labels.time if job.labels else job.columns.time
     if not (event_time and label_time):
         return written
-    batch, times = FlatBatch(piece.rows, job.paths), np.empty_like(written)
+    batch, times = FlatBatch(piece.rows, job.selector), np.empty_like(written)
     for name, rows in ((event_time, ~is_label), (label_time, is_label)):
         if rows.any():
             np.copyto(times, batch.times(name)[0], where=rows)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ocostream.schema.concatenation import concatenate, shared_types
+from ocostream.arrow.concatenation import concatenate, shared_types
 from ocostream.stream import Batch
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.formats import Piece

@@ -13,12 +13,12 @@ import pyarrow as pa
 from kafka.partitioner.default import murmur2
 from numpy.typing import NDArray
 
+from ocostream.arrow.buffers import is_present
 from ocostream.errors import InputError
-from ocostream.features.buffers import is_present
-from ocostream.schema import cells
-from ocostream.schema.batches import FlatBatch, flatten
-from ocostream.schema.paths import DELETED, PARTITION, stem
-from ocostream.schema.records import batch_of
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch, flatten
+from ocostream.schema.batch.records import batch_of
+from ocostream.schema.names import DELETED, PARTITION, base_name
 from ocostream.stream import Batch, Job
 from ocostream_connectors.kafka.client import MessageWriter, Partition
 from ocostream_connectors.kafka.client_factory import open_writer
@@ -95,13 +95,17 @@ class _Sender:
         self._turn = 0
 
     def send(self, rows: pa.RecordBatch, is_label: NDArray[np.bool_]) -> None:
-        columns = flatten(rows, self._job.paths)  # or each message would repeat a whole dictionary
+        columns = flatten(
+            rows, self._job.selector
+        )  # or each message would repeat a whole dictionary
         for name in self._job.columns.categorical:
             if name in columns and pa.types.is_temporal(columns[name].type):
                 columns[name] = cells.as_text(columns[name])  # JSON would spell a time another way
         # A list goes under its own name, unless it holds both text and numbers.
-        uses = Counter(map(stem, columns))
-        rows = batch_of({stem(n) if uses[stem(n)] == 1 else n: c for n, c in columns.items()})
+        uses = Counter(map(base_name, columns))
+        rows = batch_of(
+            {base_name(n) if uses[base_name(n)] == 1 else n: c for n, c in columns.items()}
+        )
         if DELETED in columns:
             is_kept = ~is_present(columns[DELETED])
             rows, is_label = rows.drop_columns(DELETED).filter(is_kept), is_label[is_kept]
@@ -121,7 +125,7 @@ class _Sender:
         if self._job.columns.key == PARTITION:
             self._spread(topic, rows)
             return
-        text = cells.as_text(FlatBatch(rows, self._job.paths)[self._job.columns.key])
+        text = cells.as_text(FlatBatch(rows, self._job.selector)[self._job.columns.key])
         keys = text.cast(pa.binary()).dictionary_encode(null_encoding="encode")
         homes = [partition_of(key, self._partitions[topic]) for key in keys.dictionary.to_pylist()]
         numbers = np.array(homes, np.int64)[keys.indices.to_numpy()]
@@ -137,7 +141,9 @@ class _Sender:
         count, job = self._partitions[topic], self._job
         rows = rows.select([name for name in rows.schema.names if name != PARTITION])
         if job.labels:
-            ids = cells.as_text(FlatBatch(rows, job.paths)[str(job.columns.id)]).cast(pa.binary())
+            ids = cells.as_text(FlatBatch(rows, job.selector)[str(job.columns.id)]).cast(
+                pa.binary()
+            )
             numbers = np.array([partition_of(id, count) for id in ids.to_pylist()], np.int64)
         else:
             numbers = (self._turn + np.arange(len(rows))) % count

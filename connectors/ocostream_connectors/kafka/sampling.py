@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from ocostream.errors import InputError
-from ocostream.schema.records import array_of, batch_of, plain_values
+from ocostream.schema.batch.records import array_of, batch_of, plain_values
 from ocostream.stream import Job
 from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
 from ocostream_connectors.kafka.client_factory import open_reader

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 import pyarrow as pa
 
-from ocostream.schema import cells
+from ocostream.schema.batch import cells
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.stream import Batch, Outcome, Reject, ShardLostError
 from ocostream_connectors.kafka import logs
@@ -69,7 +69,7 @@ class TransactionalSink:
 
     def write(self, batch: Batch, outcome: Outcome) -> None:
         topology, origin = self._topology, batch.origin
-        read = [name for name in batch.rows.schema.names if topology.job.paths.is_read(name)]
+        read = [name for name in batch.rows.schema.names if topology.job.selector.is_read(name)]
         self.state.add(
             replace(batch, rows=batch.rows.select(read)), time.thread_time() - origin.made
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ocostream.errors import InputError
-from ocostream.schema.paths import HEADERS, PARTITION
+from ocostream.schema.names import HEADERS, PARTITION
 from ocostream.stream import Job
 from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
 from ocostream_connectors.kafka.client_factory import open_reader
@@ -102,7 +102,7 @@ class Topology:
 
     def open_input(self, offsets: Mapping[Partition, int]) -> MessageReader:
         """Return a reader of input partitions, which skips headers unless the job names one."""
-        has_headers = any(name.startswith(HEADERS) for name in self.job.paths.metadata)
+        has_headers = any(name.startswith(HEADERS) for name in self.job.selector.metadata)
         return open_reader(self.settings, self.job.name, offsets, has_headers)
 
     def inputs(self, shard: int) -> list[Partition]:

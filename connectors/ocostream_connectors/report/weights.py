@@ -50,7 +50,7 @@ def model_card(estimator: Estimator, count: int = _TOP) -> Card:
         return _top_columns(list(model.importances.items())[:count])
     if model.objective.experts:
         return _expert_shares({str(name): w for name, w in model.weights.items()}, count)
-    texts = dict.fromkeys(model.schema.paths.columns.text if model.schema else (), word_value)
+    texts = dict.fromkeys(model.schema.selector.columns.text if model.schema else (), word_value)
     linear = model.model_set.base.models[0]
     return _top_weights(
         effects(linear, model.model_set.lexicon, count, texts), model.objective.loss

@@ -6,7 +6,7 @@ import numpy as np
 
 from ocostream.core.arrays import Records
 from ocostream.core.jit import inlined
-from ocostream.schema.cells import NO_TIME
+from ocostream.schema.batch.cells import NO_TIME
 
 PATIENCE = 1000
 """How many messages a leap past the whole wait, or back, must outnumber."""

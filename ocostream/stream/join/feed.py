@@ -6,7 +6,7 @@ import numpy as np
 
 from ocostream.core.arrays import Records
 from ocostream.core.jit import inlined
-from ocostream.schema.cells import NO_TIME
+from ocostream.schema.batch.cells import NO_TIME
 
 _LEAST_LABELS = 16  # before these, nothing is known of the feed
 _USUAL_GAPS, _SPARE_EVENTS = 16, 32  # labels that come at random pause this long once in e^16

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State
 from ocostream.core.arrays import Floats, Ints, Records
 from ocostream.core.jit import compiled, kernel
-from ocostream.features.buffers import Mask
 from ocostream.stream.join.blocks import (
     BLOCK,
     block_numbers,

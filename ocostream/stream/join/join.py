@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, stored
 from ocostream.core.arrays import Floats, Ints, Records, all_within
-from ocostream.features.buffers import Mask
 from ocostream.meter.reading import PREVIOUS
 from ocostream.models.model_set import NO_MODEL, ModelSet
 from ocostream.models.served import Served
 from ocostream.models.steps import LEARN, Steps
 from ocostream.models.targets import MAX_CLASSES
-from ocostream.schema.values import MICROSECONDS
+from ocostream.schema.event.values import MICROSECONDS
 from ocostream.stream.job import Job, Labels
 from ocostream.stream.join.backlog import Backlog
 from ocostream.stream.join.clock import new_clock

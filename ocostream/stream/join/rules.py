@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ocostream.arrow.buffers import Mask
 from ocostream.core.arrays import Floats, Ints, Records
 from ocostream.core.jit import compiled, kernel
-from ocostream.features.buffers import Mask
 from ocostream.models.steps import LEARN, PREDICT
-from ocostream.schema.cells import NO_TIME
+from ocostream.schema.batch.cells import NO_TIME
 from ocostream.stream.join.clock import tick
 from ocostream.stream.join.feed import (
     AFTER_OUTAGE,

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ocostream.schema.records import array_of, batch_of
+from ocostream.schema.batch.records import array_of, batch_of
 from ocostream.stream.results import Outcome
 
 

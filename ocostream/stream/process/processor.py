@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ocostream.arrow.buffers import Mask, to_arrow
 from ocostream.core.arrays import Ints
-from ocostream.features.buffers import Mask, to_arrow
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, PREDICT, Steps
-from ocostream.schema import cells
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.records import batch_of
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.batch.records import batch_of
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule
 from ocostream.stream.process.events import Events
@@ -41,7 +41,7 @@ class Processor:
 
     def process(self, rows: pa.RecordBatch, is_label: Mask | None, stamps: Ints | None) -> Outcome:
         """Take rows among which no check of the key limits falls due."""
-        batch = FlatBatch(rows, self.job.paths)
+        batch = FlatBatch(rows, self.job.selector)
         fields = self.roles.read(batch, is_label, stamps)
         self.models.model_set.expect_classes(len(self.roles.target.classes))
         models = self._assign_models(batch, fields)
@@ -66,7 +66,7 @@ class Processor:
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
-        batch = FlatBatch(rows, self.job.paths)
+        batch = FlatBatch(rows, self.job.selector)
         features, keys = self.roles.read_event(batch, learn=False)
         answered = np.flatnonzero(batch.accepted)
         names, codes = _key_codes(keys, batch.size)
@@ -114,7 +114,7 @@ class Processor:
         return Schedule(events, Steps(np.arange(len(actions)), events.models, actions), np.empty(0))
 
     def _predictions(self, batch: FlatBatch, rows: Ints, served: Served) -> pa.RecordBatch:
-        columns = {role: batch.as_given(name) for role, name in self.job.paths.returned.items()}
+        columns = {role: batch.as_given(name) for role, name in self.job.selector.returned.items()}
         if len(rows) < batch.size:
             columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
         for name, values in self.models.model_set.answers(served, self.roles.target).items():

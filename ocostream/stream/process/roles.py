@@ -9,20 +9,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ocostream.arrow.buffers import Mask, is_present
 from ocostream.checkpoint import State
 from ocostream.core.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.errors import CheckpointError, InputError
 from ocostream.features.arrow import encode_columns
-from ocostream.features.buffers import Mask, is_present
 from ocostream.models.targets import TwoClasses, class_name, new_target
-from ocostream.schema import cells
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.features import BatchFeatures, read_features
-from ocostream.schema.paths import Flat, Paths
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.features import BatchFeatures, read_features
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.event.values import NOT_A_TIME, is_missing_word, shown
+from ocostream.schema.names import ColumnSelector, FlatEvent
 from ocostream.schema.rejects import RejectError
 from ocostream.schema.schema import Forecasts, Schema
-from ocostream.schema.values import NOT_A_TIME, is_missing_word, shown
 from ocostream.stream.job import Job
 from ocostream.stream.process.negative_class import NegativeClass
 
@@ -64,7 +64,9 @@ class Roles:
             self._negative = NegativeClass(self.target.negative, counts)
         forecasts: Forecasts = "probabilities" if job.model.loss == "log" else "numbers"
         votes = state["votes"] if state else None
-        self.schema = Schema(job.paths, forecasts if job.model.kind == "experts" else None, votes)
+        self.schema = Schema(
+            job.selector, forecasts if job.model.kind == "experts" else None, votes
+        )
 
     def state(self) -> State:
         classes = {"classes": self.target.state()} if self.target.has_many_classes else {}
@@ -104,7 +106,7 @@ class Roles:
     def read_event(self, batch: FlatBatch, *, learn: bool) -> tuple[BatchFeatures, pa.Array | None]:
         """Return all that a prediction needs: the features and the keys."""
         features, key = read_features(self.schema, batch, learn=learn), self._job.columns.key
-        for name in sorted(self._job.paths.echoed):
+        for name in sorted(self._job.selector.echoed):
             if cells.is_text(text := batch[name]):
                 too_long = cells.lengths(text) > MAX_ECHOED_BYTES
                 batch.reject(too_long, name, "too_large", _TOO_LONG_TO_ECHO)
@@ -184,7 +186,7 @@ class Roles:
             return labels, unreadable | (np.abs(labels) > LARGEST_INPUT)
         # Many classes are served by name, so 3 must not become "3.0" in a batch of floats.
         values, codes = cells.distinct(
-            cells.spelt_out(column) if target.has_many_classes else column
+            cells.as_exact_text(column) if target.has_many_classes else column
         )
         texts = [*map(str, values), ""]
         target.meet(texts[c] for c in codes[usable] if not is_missing_word(texts[c]))
@@ -199,14 +201,14 @@ class Roles:
         return labels, unreadable
 
 
-def check_event(paths: Paths, flat: Flat, key: str | None) -> None:
+def check_event(selector: ColumnSelector, flat: FlatEvent, key: str | None) -> None:
     """Reject one event for what `Roles.read_event` rejects in a batch, its features aside."""
-    for name in sorted(paths.echoed):
+    for name in sorted(selector.echoed):
         if isinstance(text := flat.get(name), str) and len(text.encode()) > MAX_ECHOED_BYTES:
             raise RejectError("too_large", shown(text) + _TOO_LONG_TO_ECHO, name)
-    if paths.columns.key and key is None:
+    if selector.columns.key and key is None:
         reason, complaint = _lack_of("key")
-        raise RejectError(reason, shown(None) + complaint, paths.columns.key)
+        raise RejectError(reason, shown(None) + complaint, selector.columns.key)
 
 
 def _lack_of(role: str) -> tuple[str, str]:
@@ -235,10 +237,12 @@ def find_labels(job: Job, rows: pa.RecordBatch) -> Mask:
     """
     if job.labels is None:
         return np.zeros(rows.num_rows, bool)
-    batch = FlatBatch(rows, job.paths)
+    batch = FlatBatch(rows, job.selector)
     found = is_present(batch[job.columns.target])
     for name in batch.columns.keys() - {*job.label_columns, *job.columns.keep, job.columns.weight}:
-        if job.paths.is_read(name) and not job.paths.is_asked_for(name):  # any message has those
+        if job.selector.is_read(name) and not job.selector.is_asked_for(
+            name
+        ):  # any message has those
             found &= ~is_present(batch.columns[name])
     return found
 

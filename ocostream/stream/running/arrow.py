@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ocostream.errors import InputError
-from ocostream.schema.batches import flatten
-from ocostream.schema.paths import DELETED
+from ocostream.schema.batch.flat import flatten
+from ocostream.schema.names import DELETED
 from ocostream.spelling import did_you_mean
 from ocostream.stream.job import Job
 from ocostream.stream.results import Outcome
@@ -66,8 +66,8 @@ def _batches(data: Any, job: Job) -> Iterator[Batch]:
 
 def _check_columns(rows: pa.RecordBatch, job: Job) -> None:
     """A misspelt role would leave its column among the features, or nothing to learn from."""
-    names = flatten(rows, job.paths).keys()
+    names = flatten(rows, job.selector).keys()
     if names == {DELETED}:
         return
-    for name in job.paths.absent(names):
+    for name in job.selector.absent(names):
         raise InputError(f"the data has no column {name!r}{did_you_mean(name, names)}")

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ocostream.arrow.buffers import to_arrow
 from ocostream.core.arrays import Ints
-from ocostream.features.buffers import to_arrow
-from ocostream.schema import cells
-from ocostream.schema.batches import FlatBatch
-from ocostream.schema.records import batch_of
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.batch.records import batch_of
 from ocostream.stream.job import Job
 from ocostream.stream.running.ports import Batch
 
@@ -65,7 +65,7 @@ def replay_labels(batches: Iterable[Batch], job: Job) -> Iterator[Batch]:
         empty = Batch(batch.rows.slice(0, 0), shard=batch.shard, lines=lines)
         last = due.take(np.argsort(due.times, kind="stable"))
         yield _interleave(
-            empty, FlatBatch(empty.rows, job.paths), job, last, np.zeros_like(last.times)
+            empty, FlatBatch(empty.rows, job.selector), job, last, np.zeros_like(last.times)
         )
 
 
@@ -84,7 +84,7 @@ def _with_times_reached(batches: Iterable[Batch], job: Job) -> Iterator[_Timed]:
         held.clear()
 
     for batch in batches:
-        flat = FlatBatch(batch.rows, job.paths)
+        flat = FlatBatch(batch.rows, job.selector)
         times = flat.times(str(job.columns.time))[0]
         if flat.size:
             yield from release(times[:1])

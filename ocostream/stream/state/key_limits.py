@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, stored
 from ocostream.core.arrays import Ints
-from ocostream.features.buffers import Mask
-from ocostream.schema.cells import NO_TIME
-from ocostream.schema.values import MICROSECONDS
+from ocostream.schema.batch.cells import NO_TIME
+from ocostream.schema.event.values import MICROSECONDS
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join
 from ocostream.stream.results import KeyStatus

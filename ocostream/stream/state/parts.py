@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import Lazy, State
 from ocostream.core.arrays import Ints
-from ocostream.features.buffers import Mask
 from ocostream.stream.job import Job
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, refusing_inconsistency
 from ocostream.core.arrays import Ints
 from ocostream.estimators import Estimator
 from ocostream.features import Lexicon
-from ocostream.features.buffers import Mask
 from ocostream.models.model_set import NO_MODEL, Key
 from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, PREDICT, Steps, steps_of

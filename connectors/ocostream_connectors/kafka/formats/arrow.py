@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ocostream.schema.batches import flatten, is_flat
-from ocostream.schema.decoder import check_size
-from ocostream.schema.paths import check_names, deleted
-from ocostream.schema.records import batch_of
+from ocostream.schema.batch.flat import flatten, is_flat
+from ocostream.schema.batch.records import batch_of
+from ocostream.schema.messages.decoder import check_size
+from ocostream.schema.names import check_names, deleted
 from ocostream.schema.rejects import RejectError
 from ocostream.stream import Job
 from ocostream_connectors.kafka.client import SEND_BYTES, Messages
@@ -31,9 +31,9 @@ class _Unpacked(NamedTuple):
 
 class ArrowFormat:
     def __init__(self, job: Job) -> None:
-        self._paths = job.paths
+        self._selector = job.selector
         self._flat_schema: pa.Schema | None = None
-        self._metadata = Metadata(job.paths)
+        self._metadata = Metadata(job.selector)
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
         return (self._metadata.added_to(piece, messages) for piece in self._decode(messages))
@@ -45,7 +45,7 @@ class ArrowFormat:
         fields = zip(messages.offsets, messages.stamps, messages.values, strict=True)
         for offset, stamp, value in fields:
             try:
-                if value is None and self._paths.root:
+                if value is None and self._selector.root:
                     raise deleted()
                 rows = self._read(check_size(value, MAX_MESSAGE_BYTES))
             except RejectError as error:
@@ -73,7 +73,7 @@ class ArrowFormat:
             if table.schema == self._flat_schema or self._is_flat(table.schema):
                 return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
             unpacking.check_expanded(column for batch in batches for column in batch.columns)
-            return batch_of(flatten(pa.concat_batches(batches), self._paths))
+            return batch_of(flatten(pa.concat_batches(batches), self._selector))
         except RejectError:
             raise
         except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -86,7 +86,7 @@ class ArrowFormat:
             raise RejectError("duplicate_column", "two columns have the same name")
         if not schema.names:
             raise RejectError("empty", "the message holds no value")
-        is_spelt_so = self._paths.names_for(schema.names) == schema.names
+        is_spelt_so = self._selector.names_for(schema.names) == schema.names
         self._flat_schema = schema if is_spelt_so and all(map(is_flat, schema.types)) else None
         return self._flat_schema is not None
 

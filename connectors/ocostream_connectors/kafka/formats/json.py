@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.errors import InputError
-from ocostream.schema.decoder import Decoder
-from ocostream.schema.paths import Paths
-from ocostream.schema.records import python_values, record_type
+from ocostream.schema.batch.records import python_values, record_type
+from ocostream.schema.messages.decoder import Decoder
+from ocostream.schema.names import ColumnSelector
 from ocostream.stream import Job
 from ocostream_connectors.kafka.client import Messages
 from ocostream_connectors.kafka.formats.base import MAX_MESSAGE_BYTES, Parse, Piece, Unreadable
@@ -27,8 +27,11 @@ class JsonFormat:
     def __init__(
         self, job: Job, parse: Parse | None = None, parse_key: Parse | None = None
     ) -> None:
-        self._paths, self._decoder = job.paths, Decoder(job.paths, parse, MAX_MESSAGE_BYTES)
-        self._metadata, self._reads_json = Metadata(job.paths, parse_key), parse is None
+        self._selector, self._decoder = (
+            job.selector,
+            Decoder(job.selector, parse, MAX_MESSAGE_BYTES),
+        )
+        self._metadata, self._reads_json = Metadata(job.selector, parse_key), parse is None
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
         partition, values = messages.partition, messages.values
@@ -48,7 +51,7 @@ class JsonFormat:
             yield self._metadata.added_to(piece, messages)
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
-        record = _record_type(tuple(rows.schema.names), self._paths)
+        record = _record_type(tuple(rows.schema.names), self._selector)
         try:
             return list(map(_ENCODER.encode, map(record, *map(python_values, rows.columns))))
         except (TypeError, ValueError, OverflowError) as error:
@@ -56,7 +59,7 @@ class JsonFormat:
 
 
 @functools.lru_cache(32)
-def _record_type(names: tuple[str, ...], paths: Paths) -> Any:
+def _record_type(names: tuple[str, ...], selector: ColumnSelector) -> Any:
     # Without a null `y` beside it, a column `Y` would be read as that one.
-    twins = {paths.spelling(name) for name in names if paths.spelling(name) != name}
+    twins = {selector.spelling(name) for name in names if selector.spelling(name) != name}
     return record_type(dict.fromkeys(names, Any), always={"prediction", *twins})

@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ocostream.features.buffers import to_arrow
-from ocostream.schema import values
-from ocostream.schema.decoder import parse_json
-from ocostream.schema.paths import HEADERS, KEY, MAX_NAME, PARTITION, TIMESTAMP, Flat, Paths, stem
-from ocostream.schema.records import array_of, batch_of, columns_of, plain_values
+from ocostream.arrow.buffers import to_arrow
+from ocostream.schema.batch.records import array_of, batch_of, columns_of, plain_values
+from ocostream.schema.event import values
+from ocostream.schema.messages.decoder import parse_json
+from ocostream.schema.names import (
+    HEADERS,
+    KEY,
+    MAX_NAME,
+    PARTITION,
+    TIMESTAMP,
+    ColumnSelector,
+    FlatEvent,
+    base_name,
+)
 from ocostream.schema.rejects import RejectError
 from ocostream_connectors.kafka.client import Messages
 from ocostream_connectors.kafka.formats.base import Parse, Piece
@@ -22,14 +31,14 @@ from ocostream_connectors.kafka.formats.prefix import without_prefix
 class Metadata:
     """Adds only the columns that the job names. An event's own field of such a name comes first."""
 
-    def __init__(self, paths: Paths, parse_key: Parse | None = None) -> None:
-        self._paths, self._parse_key = paths, parse_key
-        self._has_headers = any(name.startswith(HEADERS) for name in paths.metadata)
-        self._has_key = KEY in paths.metadata
-        self._has_key_fields = any(name.startswith(f"{KEY}.") for name in paths.metadata)
+    def __init__(self, selector: ColumnSelector, parse_key: Parse | None = None) -> None:
+        self._selector, self._parse_key = selector, parse_key
+        self._has_headers = any(name.startswith(HEADERS) for name in selector.metadata)
+        self._has_key = KEY in selector.metadata
+        self._has_key_fields = any(name.startswith(f"{KEY}.") for name in selector.metadata)
 
     def added_to(self, piece: Piece, messages: Messages) -> Piece:
-        if not (self._paths.metadata and len(piece.offsets)):
+        if not (self._selector.metadata and len(piece.offsets)):
             return piece
         columns = dict(zip(piece.rows.schema.names, piece.rows.columns, strict=True))
         for name, column in self._columns(piece, messages).items():
@@ -42,7 +51,7 @@ class Metadata:
         return piece._replace(rows=batch_of(columns))
 
     def _columns(self, piece: Piece, messages: Messages) -> dict[str, pa.Array]:
-        columns, asked = {}, self._paths.metadata
+        columns, asked = {}, self._selector.metadata
         if PARTITION in asked:
             columns[PARTITION] = to_arrow(np.full(len(piece.offsets), piece.partition.number))
         if TIMESTAMP in asked:
@@ -51,11 +60,11 @@ class Metadata:
         if self._has_key or self._has_key_fields or self._has_headers:
             offsets, rows = np.unique(piece.offsets, return_inverse=True)
             places = np.searchsorted(messages.offsets, offsets).tolist()
-            found = columns_of([self._values(messages, place) for place in places], self._paths)
+            found = columns_of([self._values(messages, place) for place in places], self._selector)
             columns |= {name: column.take(to_arrow(rows)) for name, column in found.items()}
         return columns
 
-    def _values(self, messages: Messages, place: int) -> Flat:
+    def _values(self, messages: Messages, place: int) -> FlatEvent:
         fields: dict[str, Any] = {}
         if self._has_headers and messages.headers:
             for name, value in messages.headers[place] or ():
@@ -68,10 +77,14 @@ class Metadata:
             if self._has_key_fields:
                 fields |= {f"{KEY}.{name}": value for name, value in _fields_of(whole).items()}
         try:
-            flat = self._paths.flatten(fields)
+            flat = self._selector.flatten(fields)
         except RejectError:  # past a limit, so the row lacks what the key was to give
             return {}
-        return {name: value for name, value in flat.items() if self._paths.is_asked_for(stem(name))}
+        return {
+            name: value
+            for name, value in flat.items()
+            if self._selector.is_asked_for(base_name(name))
+        }
 
     def _key(self, key: bytes) -> Any:
         """Keys often have another serializer than values, so one that does not parse is text."""

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocostream.features.arrow import numbers_of, plain
-from ocostream.features.buffers import to_arrow
+from ocostream.arrow.buffers import to_arrow
+from ocostream.arrow.columns import numbers_of, plain
 from ocostream.schema.rejects import RejectError
 
 MAX_UNPACKED_BYTES = 64 << 20

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from ocostream.schema.concatenation import concatenate, shared_types
+from ocostream.arrow.concatenation import concatenate, shared_types
 from ocostream.stream import Batch, Reject
 from ocostream_connectors.kafka.formats.arrow import serialize
 

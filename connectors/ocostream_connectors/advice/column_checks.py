@@ -1,0 +1,212 @@
+"""Signs, in a sample, that a column is not an ordinary feature. They only ever lead to advice."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ocostream.arrow.buffers import is_present, to_arrow
+from ocostream.core.arrays import Floats, Ints
+from ocostream.models.targets import class_name
+from ocostream.schema import words
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.cells import matches
+from ocostream.schema.event import values
+from ocostream.schema.names import base_name
+from ocostream_connectors.advice import local_dates
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key|nr)$|^unnamed: 0$)|[a-z](Id|ID)$")
+_CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
+_TIME_NAME = re.compile(r"(?i:(^|[\W_])(ts|time|timestamp|date|at)([\W_]|$))|[a-z](At|Time|Date)")
+_WEIGHT_NAME = re.compile(r"(?i)(sample|row|example|importance)[ _]?weight")
+_RECENT = (946_684_800 * values.MICROSECONDS, 2_524_608_000 * values.MICROSECONDS)  # 2000 to 2050
+_FEWEST_WORDS = 2.5
+_ENOUGH_ROWS = 20
+_ENOUGH_OF_A_CLASS = 10
+
+
+class Finding(NamedTuple):
+    """The setting that `init` lists a column under and why, and what a run says if none does."""
+
+    setting: str | None
+    reason: str = ""
+    remark: str = ""
+
+
+def findings(name: str, column: pa.Array, target: pa.Array) -> Iterator[Finding]:
+    """Yield what a column looks like, the surest sign first."""
+    code = Finding("categorical", "is named like a code, not a quantity")
+    if isinstance(column, pa.ListArray):
+        if _is_code(base_name(name).removesuffix("s"), column.flatten()):
+            yield code
+        return
+    if is_any_time(name, column):
+        yield Finding("time", "is a time")
+    if local_dates.is_local_date(column):
+        advice = local_dates.date_advice(column)
+        remark = f"holds dates, read as categories; {advice}"
+        yield Finding("ignore", f"holds dates; to read them, {advice}", remark)
+    if count := _mean_words(column):
+        remark = "is free text, read as whole categories; list it under `text` (--text)"
+        yield Finding("text", f"is free text, of about {count:.0f} words", remark)
+    if is_id(name, column):
+        advice = "list it under `ignore`, or name it as `id` to copy it to predictions"
+        yield Finding("id", "differs in every row", f"looks like an id; {advice}")
+    if name.lower() == "id":  # a change stream repeats it with each update
+        yield Finding("id", "is named so")
+    if _is_leak(column, target):
+        remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
+        yield Finding("ignore", "gives the target away", remark)
+    if _is_quoted_quantity(name, column):
+        yield Finding("numeric", "holds whole numbers as text")
+    if cells.is_text(column) and np.isfinite(cells.as_numbers(column[:200])[0]).mean() > 0.9:
+        advice = "list it under `numeric` or `categorical`"
+        yield Finding(None, remark=f"is stored as text, and read as categories; {advice}")
+    if _is_scattered(column):
+        remark = "is text that hardly ever repeats; list it under `ignore`"
+        yield Finding("ignore", "hardly ever repeats", remark)
+    if _WEIGHT_NAME.fullmatch(name):
+        yield Finding("weight", "is named like a row's weight")
+    if _is_code(name, column):
+        yield code
+
+
+def is_named_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def is_time(column: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
+def is_any_time(name: str, column: pa.Array) -> bool:
+    """Also true of numbers that, by their name or their order, are recent times since 1970."""
+    if is_named_id(name) or not is_number(column):
+        return is_time(column)
+    times = cells.as_times(column)[0][is_present(column)]
+    is_recent = len(times) and _RECENT[0] < times.min() and times.max() < _RECENT[1]
+    is_ordered = len(np.unique(times)) >= _ENOUGH_ROWS and orderliness(column) > 0.9
+    return bool(is_recent and (_TIME_NAME.search(name) or is_ordered))
+
+
+def _mean_words(column: pa.Array) -> float:
+    """Return how many words a value has, or 0 unless it is prose, which seldom repeats."""
+    texts = cells.distinct(column)[0] if cells.is_text(column) else []
+    if len(texts) < max(_ENOUGH_ROWS, (len(column) - column.null_count) / 10):
+        return 0.0
+    # An id or an address on the web also falls into words, but has no spaces.
+    found = [
+        sum(map(str.isalpha, words.folded(text[:10_000]).split()))
+        for text in texts[:500]
+        if " " in text or not text.isascii()
+    ]
+    mean = sum(found) / len(texts[:500])
+    return mean if mean >= _FEWEST_WORDS else 0.0
+
+
+def is_id(name: str, column: pa.Array) -> bool:
+    """Whether no two rows share a value, in text, in a counter, or under a name such as `id`."""
+    if column.null_count or not (cells.is_text(column) or _is_whole(column)):
+        return False
+    if len(column) < _ENOUGH_ROWS and not is_named_id(name):
+        return False
+    if cells.is_text(column) and matches(column, r"^-?\d*\.\d+$").any():
+        return False
+    if cells.is_text(column) or is_named_id(name):
+        return len(column.unique()) == len(column)
+    return bool((np.diff(cells.as_numbers(column)[0]) == 1).all())
+
+
+def _is_scattered(column: pa.Array) -> bool:
+    """Whether text repeats so seldom that there is nothing to learn of each value."""
+    filled = len(column) - column.null_count
+    return cells.is_text(column) and filled >= _ENOUGH_ROWS and len(column.unique()) > 0.9 * filled
+
+
+def _is_code(name: str, column: pa.Array) -> bool:
+    return _is_named_code(name) and _is_whole(column)
+
+
+def _is_quoted_quantity(name: str, column: pa.Array) -> bool:
+    """Whether text holds whole numbers that, unlike codes, have several lengths and no padding."""
+    if not cells.is_text(column) or _is_named_code(name) or matches(column, r"^0\d").any():
+        return False
+    numbers, is_word = cells.as_numbers(column)
+    lengths = cells.lengths(column)[np.isfinite(numbers)]
+    return not is_word.any() and len(np.unique(lengths)) > 1
+
+
+def orderliness(times: pa.Array) -> float:
+    """Return the share of rows that are no earlier than the row before."""
+    return float((np.diff(cells.as_times(times)[0], prepend=cells.NO_TIME) >= 0).mean())
+
+
+def follows(later: pa.Array, earlier: pa.Array) -> bool:
+    delays = (cells.as_times(later)[0] - cells.as_times(earlier)[0])[is_present(later)]
+    return bool(len(delays) and (delays >= 0).mean() > 0.99 and (delays > 0).mean() > 0.5)
+
+
+def _is_leak(column: pa.Array, target: pa.Array) -> bool:
+    """Whether the column alone settles the target: by a threshold, a look-up or a straight line."""
+    labels = labels_of(target)
+    known = np.isfinite(labels)
+    column, labels = column.filter(to_arrow(known)), labels[known]
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(labels) < _ENOUGH_ROWS or len(classes) < 2 or pa.types.is_temporal(column.type):
+        return False
+    if len(classes) == 2 and counts.min() < _ENOUGH_OF_A_CLASS:
+        return False
+    if cells.is_text(column):
+        return _settles(cells.distinct(column)[1], labels)
+    values = cells.as_numbers(column)[0]
+    filled = np.isfinite(values)
+    if _settles(filled.astype(np.int64), labels):
+        return True
+    if filled.mean() < 0.5 or values[filled].min() == values[filled].max():
+        return False
+    values, labels = values[filled], labels[filled]
+    if len(classes) == 2:
+        low, high = values[labels == classes[0]], values[labels == classes[1]]
+        return bool(len(low) and len(high) and (low.max() < high.min() or high.max() < low.min()))
+    with np.errstate(all="ignore"):
+        return bool(abs(np.corrcoef(values, labels)[0, 1]) > 0.9999)
+
+
+def _settles(groups: Ints, labels: Floats) -> bool:
+    """Whether each group has one label, where groups are large enough for that to mean a thing."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    return len(first) * _ENOUGH_OF_A_CLASS <= len(labels) and bool(
+        (labels[first][group] == labels).all()
+    )
+
+
+def labels_of(target: pa.Array) -> Floats:
+    """Return the target as numbers, with an arbitrary one for each class that is a word."""
+    if not cells.is_text(target):
+        return cells.as_numbers(target.cast(pa.string()) if is_time(target) else target)[0]
+    numbers, wordy = cells.as_numbers(target)
+    if wordy.mean() < 0.5:
+        return numbers
+    texts, codes = cells.distinct(target)
+    names = np.unique(list(map(class_name, texts)), return_inverse=True)[1]
+    return np.where(wordy | ~np.isnan(numbers), names[codes], np.nan)
+
+
+def _is_named_code(name: str) -> bool:
+    return is_named_id(name) or bool(_CODE_NAME.search(name))
+
+
+def is_number(column: pa.Array) -> bool:
+    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
+
+
+def _is_whole(column: pa.Array) -> bool:
+    if not is_number(column):
+        return False
+    values = cells.as_numbers(column)[0]
+    values = values[~np.isnan(values)]
+    return bool(len(values) and (values == np.trunc(values)).all())

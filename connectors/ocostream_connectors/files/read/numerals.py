@@ -1,0 +1,156 @@
+"""Which cells of a CSV file are written as numbers, under its decimal and thousands marks.
+
+JSON says so with quotes, and Parquet with types. CSV has only the look of a column to go by.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ocostream.arrow.buffers import Mask, is_present, only, to_arrow
+from ocostream.core.arrays import Ints
+from ocostream.errors import InputError
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.cells import matches
+from ocostream.schema.batch.features import count_votes
+from ocostream.schema.batch.flat import without_missing_words
+from ocostream.schema.batch.records import mixed
+from ocostream.schema.event import values
+from ocostream.schema.kinds import Votes
+from ocostream.schema.rejects import Reject
+from ocostream_connectors.files.read.column_names import ColumnNames, FileRows
+from ocostream_connectors.files.rejections import describe
+from ocostream_connectors.files.settings import FileSettings, advise
+
+_FIRST_CELLS = 2000
+
+NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+
+_MARKED = r"[+-]?(\d*|\d{1,3}([,.' ]\d\d)*([,.' ]\d{3})+)([.,]\d+(e[+-]?\d+)?)?"
+_WITH_UNIT = rf"[+-]?[$€£¥] ?{_MARKED}|{_MARKED} ?[%$€£¥-]|\([$€£¥]?{_MARKED}\)"
+_NUMBER_LIKE = rf"{NUMBER}|^({_MARKED}|{_WITH_UNIT})$"
+"""What a person would take for a number, under any marks or with a unit."""
+_PLAIN_NUMBERS = (
+    "save the column as plain numbers; a feature can also go under `ignore`, "
+    "or under `categorical` if it holds codes"
+)
+
+
+class Numerals(NamedTuple):
+    decimal: str = "."
+    thousands: str | None = None
+
+    def read(self, text: pa.Array) -> pa.Array:
+        """Return the numbers, and null for every other cell."""
+        if self == Numerals():
+            with contextlib.suppress(pa.ArrowInvalid):
+                text[:1].cast(pa.float64())  # a cast that fails on every cell is slow
+                return text.cast(pa.float64())
+        text = tidy(text)
+        if self.thousands:
+            mark, point = re.escape(self.thousands), re.escape(self.decimal)
+            grouped = matches(text, rf"^[+-]?\d{{1,3}}({mark}\d\d)*({mark}\d{{3}})+({point}|$)")
+            ungrouped = pc.replace_substring(text, self.thousands, "")
+            text = pc.if_else(to_arrow(grouped), ungrouped, text)
+        if self.decimal == ",":
+            text = pc.replace_substring(only(text, ~matches(text, r"\.")), ",", ".")
+        return only(text, matches(text, NUMBER)).cast(pa.float64())
+
+    def advice(self, text: pa.Array) -> str:
+        """Return the settings under which all these cells would be numbers, if there are any."""
+        fits = [marks for marks in _MARKS if is_present(marks.read(text)).all()]
+        # Where both decimal marks fit, as for 1,234, the user has to choose.
+        simplest = {marks.decimal: marks for marks in reversed(fits)}
+        return "; or ".join(map(self._changes_to, simplest.values()))
+
+    def _changes_to(self, other: Numerals) -> str:
+        changes = [advise("decimal", other.decimal)] if other.decimal != self.decimal else []
+        if other.thousands and other.thousands != self.thousands:
+            changes.append(advise("thousands", other.thousands))
+        return " and ".join(changes)
+
+
+_MARKS = [
+    Numerals(decimal, thousands)
+    for decimal in ".,"
+    for thousands in (None, ",", ".", " ", "'")
+    if thousands != decimal
+]
+
+
+class NumberColumns:
+    """Gives the type of numbers to the cells that are written as numbers."""
+
+    def __init__(self, settings: FileSettings, names: ColumnNames) -> None:
+        self._numerals, self._names = Numerals(settings.decimal, settings.thousands), names
+        columns = names.selector.columns
+        as_written = names.selector.as_written.union(filter(None, (columns.id, columns.key)))
+        self.holds_numbers = dict.fromkeys(columns.numeric, True) | dict.fromkeys(as_written, False)
+
+    def convert(self, rows: FileRows) -> FileRows:
+        """Return the rows with their numbers, less those with a number under other marks."""
+        columns, rejects = dict(rows.columns), list(rows.rejects)
+        kept = np.ones(len(rows.lines), bool)
+        cleaner = self._names.selector.cleaner
+        for name, text in rows.columns.items():
+            if cells.is_text(text) and cleaner.reads(name):  # or `missing` words would get a vote
+                text = columns[name] = without_missing_words(cleaner, name, text)
+            if cells.is_text(text) and self._look_at(name, text, rows.lines):
+                numbers = self._numerals.read(text)
+                if numbers.null_count > text.null_count:
+                    others = only(text, ~is_present(numbers))
+                    misfits = matches(tidy(others), _NUMBER_LIKE) & kept
+                    rejects += self._rejects(name, text, misfits, rows.lines)
+                    numbers, kept = mixed([numbers, others]), kept & ~misfits
+                columns[name] = numbers
+        if not kept.all():
+            columns = {name: column.filter(to_arrow(kept)) for name, column in columns.items()}
+        return FileRows(columns, rows.lines[kept], sorted(rejects, key=lambda reject: reject.row))
+
+    def _look_at(self, name: str, text: pa.Array, lines: Ints) -> bool:
+        """Say whether a column is written as numbers, going by the first block that fills it."""
+        if name in self.holds_numbers:
+            return self.holds_numbers[name]
+        rows = is_present(text).nonzero()[0][:_FIRST_CELLS]
+        first = tidy(text.take(to_arrow(rows)))
+        numbers = self._numerals.read(first)
+        is_number, is_like = is_present(numbers), matches(first, _NUMBER_LIKE)
+        words = 0 if is_like.all() else (cells.as_numbers(first)[1] & ~is_like).sum()
+        if not (words or is_like.any()):
+            return False
+        misfits = is_like & ~is_number
+        if is_like.sum() >= words and (misfits.sum() > 1 or not is_number.any()):
+            [reject, *_] = self._rejects(name, first, misfits, lines[rows])
+            raise InputError(describe(reject))
+        votes, _ = count_votes(Votes(), mixed([numbers, only(first, ~is_number)]))
+        found = is_number.any() and not votes.say_categories
+        padded = matches(first, r"^0\d+$").sum() > 1 and not matches(first, "[.,]").any()
+        if found and padded and self._names.selector.is_feature(name):
+            self._names.note(name, "has leading zeros, so it is read as codes and not as numbers")
+            found = False
+        return self.holds_numbers.setdefault(name, bool(found))
+
+    def _rejects(self, name: str, text: pa.Array, misfits: Mask, lines: Ints) -> list[Reject]:
+        if not misfits.any():
+            return []
+        # Other marks would apply to the cells that are read now, so they must fit those too.
+        like_numbers = text.filter(to_arrow(matches(tidy(text), _NUMBER_LIKE)))
+        advice = self._numerals.advice(like_numbers) or _PLAIN_NUMBERS
+        text = text.filter(to_arrow(misfits))
+        return [
+            Reject(line, name, "wrong_type", f"{values.shown(cell)} is not a number; {advice}")
+            for line, cell in zip(lines[misfits].tolist(), text.to_pylist(), strict=True)
+        ]
+
+
+def tidy(text: pa.Array) -> pa.Array:
+    """Return text without the minus signs and fixed spaces that typesetting brings."""
+    if pc.all(pc.string_is_ascii(text)).as_py() is False:
+        text = pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), r"\p{Zs}", " ")
+    return pc.utf8_trim_whitespace(text)

@@ -1,0 +1,1 @@
+"""Helpers for Arrow's arrays and batches, which know nothing of jobs or of features."""

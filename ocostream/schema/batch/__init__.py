@@ -1,0 +1,1 @@
+"""Reading Arrow columns, to the same effect as `event` has on each row."""

@@ -1,0 +1,1 @@
+"""Reading one event's Python values. `batch` does the same for Arrow columns."""

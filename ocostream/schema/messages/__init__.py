@@ -1,0 +1,1 @@
+"""Decoding messages and lines into Arrow batches."""

@@ -1,0 +1,320 @@
+"""The names of an event's values, which of them are read, and which are features."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from ocostream.schema import calendar
+from ocostream.schema.cleaning import Classes, Cleaner
+from ocostream.schema.columns import Columns
+from ocostream.schema.event import values
+from ocostream.schema.rejects import DELETE_REASON, RejectError
+from ocostream.spelling import folded
+
+MAX_DEPTH = 100
+"""Levels of objects and lists in one event."""
+
+MAX_COLUMNS = 10_000
+"""Columns in one event, or in one file."""
+
+# A path repeats its object's name for each field, and a feature its list's name for each item.
+MAX_NAME = 1000
+"""Characters in a column's dotted path."""
+
+MAX_NAMES = 1 << 21
+"""Characters in the paths of all of an event's columns, or of all the items in its lists."""
+
+# A list's text and its numbers each get a column of their own, so that no column mixes shapes.
+BAG, VECTOR = "[]", "[#]"
+
+DELETED = "@deleted"
+"""The column that marks the rows of an Arrow batch whose `root` is null."""
+
+KEY, PARTITION, TIMESTAMP, HEADERS = "@key", "@partition", "@timestamp", "@headers"
+is_metadata = re.compile(rf"({KEY}|{HEADERS})(\..*)?|{PARTITION}|{TIMESTAMP}", re.DOTALL).fullmatch
+"""Whether a name stands for a part of a Kafka message other than its value."""
+
+_PLAIN = frozenset([float, str, bool, type(None)])
+
+FlatEvent = dict[str, Any]
+
+
+class ColumnSelector:
+    """Says what the settings make of each name, and flattens an event to the values that they read.
+
+    `others` are the columns that have a role outside [columns]: the label's time, baselines.
+    `classes` says how many the target has, since `missing` spares them.
+    """
+
+    def __init__(
+        self, columns: Columns, others: Iterable[str | None] = (), classes: Classes = "two"
+    ) -> None:
+        self.columns, self.others = columns, list(others)
+        self.root = columns.root.split(".") if columns.root else []
+        returned = {"id": columns.id, "key": columns.key, **{name: name for name in columns.keep}}
+        self.returned = {field: name for field, name in returned.items() if name}
+        """The column behind each field that a prediction copies from its event."""
+        self.echoed = frozenset(self.returned.values())
+        measured = {*filter(None, (columns.target, columns.time, columns.weight, *self.others))}
+        self.roles = self.echoed | measured
+        self.parts = {f"{name}.{part}" for name in columns.calendar for part in calendar.LABELS}
+        self.needed = self.roles.union(columns.derived_from) - self.parts
+        """The columns that are read even if they are no features."""
+        kinds = (*columns.categorical, *columns.numeric)
+        self.named = self.needed.union(kinds, columns.ignore, columns.features) - self.parts
+        self.metadata = sorted(filter(is_metadata, self.named - {*columns.ignore} | self.needed))
+        """The names and patterns that ask for a message's key, headers and the like."""
+        asked = _matcher([*self.metadata, *(f"{name}.*" for name in self.metadata)])
+        self.is_asked_for = functools.lru_cache(MAX_COLUMNS)(asked)
+        copied = self.echoed - measured - {*columns.calendar, *columns.numeric}
+        self.as_written = copied.union(columns.categorical, columns.text)
+        """The columns whose values are never read as numbers or times."""
+        clocks = filter(None, (columns.time, *self.others[:1], *columns.calendar))
+        self.cleaner = Cleaner(columns, copied, clocks, classes)
+        self._inputs = {*columns.text, *(name for cross in columns.crosses for name in cross)}
+        self._spellings = {_folded(name): name for name in (*sorted(self.named), *columns.ignore)}
+        self._fits_ignored_pattern = _matcher(name for name in columns.ignore if "*" in name)
+        self._is_inside_ignored = _matcher(f"{name}.*" for name in columns.ignore)
+        self._fits_chosen_pattern = _matcher(name for name in columns.features if "*" in name)
+        self._is_inside_chosen = _matcher(f"{name}.*" for name in columns.features)
+        self.spelling = functools.lru_cache(MAX_COLUMNS)(self._spelling)
+        self.is_feature = functools.lru_cache(MAX_COLUMNS)(self._is_feature)
+        self._usual_names = frozenset[str]()  # an event's: within the limits, and read as written
+
+    def names_for(self, written: Collection[str], beside: Collection[str] = ()) -> list[str]:
+        """Return the name to read each field of an event, or each column of a table, under.
+
+        It is a setting's spelling, unless that fits another of these fields, or of those `beside`.
+
+        >>> ColumnSelector(Columns("y", id="ID")).names_for(["id", "Y", "y", "Age"])
+        ['ID', 'Y', 'y', 'Age']
+        """
+        names = list(map(self.spelling, written))
+        if names == list(written):
+            return names
+        exact, uses = set(map(base_name, written)), Counter(names)
+        return [
+            old if uses[new] > 1 or base_name(new) in exact or base_name(new) in beside else new
+            for old, new in zip(written, names, strict=True)
+        ]
+
+    def is_input(self, name: str) -> bool:
+        """Whether a column is a feature, or is part of a cross."""
+        return (self.is_feature(name) or base_name(name) in self._inputs) and name not in self.parts
+
+    def is_read(self, name: str) -> bool:
+        return self.is_feature(name) or base_name(name) in self.needed or name == DELETED
+
+    def is_opened(self, name: str) -> bool:
+        """Whether anything is read from an object or a list of this name."""
+        return self.spelling(name) not in self.columns.ignore or any(
+            f"{_folded(needed)}.".startswith(f"{_folded(name)}.") for needed in self.needed
+        )
+
+    def absent(self, found: Collection[str]) -> list[str]:
+        """Return the names and patterns of the settings that fit none of these columns."""
+        base_names = {*found, *map(base_name, found), *self.parts, PARTITION}
+        lacking = (
+            name
+            for name in self.named - base_names
+            if name in self.needed or not any(map(_matcher([name, f"{name}.*"]), base_names))
+        )
+        return sorted(lacking, key=lambda name: (name != self.columns.target, name))
+
+    def values_of(self, message: Mapping[Any, Any]) -> FlatEvent:
+        """Return the values of an event, bare or in its envelope, as `FlatBatch` holds them."""
+        is_wrapped = self.root and self.root[0] in message
+        flat = self.flatten(self.unwrap(message) if is_wrapped else message)
+        if self.cleaner.is_needed:
+            flat = {name: self.cleaner.clean(name, value) for name, value in flat.items()}
+        if PARTITION in self.metadata and flat.get(PARTITION) is None:
+            flat[PARTITION] = 0
+        return flat
+
+    def unwrap(self, message: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        """Return the event at `root`. One that comes bare, as a label may, is known by a role."""
+        if not self.root or (self.root[0] not in message and self.has_role(message)):
+            return message
+        found: Any = message
+        for step in self.root:
+            if not (isinstance(found, dict | Mapping) and step in found):
+                raise RejectError("malformed", f"the message has no {self.columns.root!r}")
+            if (found := found[step]) is None:
+                raise deleted()
+        if not isinstance(found, dict | Mapping):
+            raise RejectError("malformed", f"{self.columns.root!r} is not an object")
+        return found
+
+    def flatten(self, event: Mapping[Any, Any], beside: Collection[str] = ()) -> FlatEvent:
+        """Return an event's values by their dotted paths. `beside` are its other fields' paths.
+
+        >>> selector = ColumnSelector(Columns("y"))
+        >>> selector.flatten({"user": {"age": 3}, "items": [{"sku": "a", "count": 2}]})
+        {'user.age': 3, 'items.sku[]': ['a'], 'items.count[#]': [2]}
+        """
+        flat: FlatEvent = {}
+        self._add_fields(event, "", flat, MAX_DEPTH, beside)
+        if self._usual_names.issuperset(flat):
+            return flat
+        check_names(flat)
+        if list(map(self.spelling, flat)) == list(flat):
+            self._usual_names = frozenset(flat)
+            return flat
+        return dict(zip(self.names_for(flat, beside), flat.values(), strict=True))
+
+    def checked(self, flat: FlatEvent) -> FlatEvent:
+        """Return a message's values, unless none of them is read."""
+        for name, value in flat.items():
+            if value is not None and self.is_read(name):
+                return flat
+        raise RejectError("empty", "the event holds no value")
+
+    def has_role(self, fields: Collection[Any]) -> bool:
+        found = {_folded(str(name)) for name in fields}
+        return any(r in found or r.partition(".")[0] in found for r in map(_folded, self.roles))
+
+    def _spelling(self, name: str) -> str:
+        """Return a path as the settings spell it, if they name it in any letter case or spacing."""
+        path = base_name(name)
+        if name in self.named or path in self.named:
+            return name
+        return self._spellings.get(_folded(path), path) + name[len(path) :]
+
+    def _is_ignored(self, name: str) -> bool:
+        if self.spelling(name) in self.columns.ignore or self._fits_ignored_pattern(name):
+            return True
+        return self._is_inside_ignored(name) and name not in self.named and name not in self.parts
+
+    def _is_feature(self, name: str) -> bool:
+        names, chosen = (name, base_name(name)), self.columns.features
+        if not name or name == DELETED or name.startswith("__index_level_"):  # a pandas index
+            return False
+        if not self.roles.isdisjoint(names) or any(map(self._is_ignored, names)):
+            return False
+        is_derived = name in self.parts or name in self.columns.text
+        return is_derived or not chosen or any(map(self._is_chosen, names))
+
+    def _is_chosen(self, name: str) -> bool:
+        is_named = name in self.columns.features
+        return is_named or self._fits_chosen_pattern(name) or self._is_inside_chosen(name)
+
+    def _add_fields(
+        self,
+        fields: Mapping[Any, Any],
+        prefix: str,
+        flat: FlatEvent,
+        levels: int,
+        beside: Collection[str] = (),
+    ) -> None:
+        if levels <= 0:
+            raise too_deep()
+        check_width(max(len(flat), len(fields)))  # before the paths are made
+        for key, value in fields.items():
+            name, kind = f"{prefix}{key}", type(value)
+            if kind in _PLAIN or (kind is int and value.bit_length() < 64):
+                flat[name] = value
+            elif kind is not dict and not values.is_nested(value):
+                flat[name] = values.plain(value)
+            elif (own := self.spelling(check_name(name))) in self.roles and (
+                own == name or not (own.removeprefix(prefix) in fields or own in beside)
+            ):
+                flat[name] = msgspec.json.encode(value, enc_hook=str, order="sorted").decode()
+            elif own in self.columns.ignore:
+                flat[name], inside = None, FlatEvent()
+                if self.is_opened(name):
+                    self._add_nested(name, value, inside, levels - 1)
+                    flat |= {
+                        n: inside[n] for n in inside if base_name(self.spelling(n)) in self.needed
+                    }
+            else:
+                self._add_nested(name, value, flat, levels - 1)
+
+    def _add_nested(self, name: str, value: Any, flat: FlatEvent, levels: int) -> None:
+        if isinstance(value, dict | Mapping):
+            self._add_fields(value, f"{name}.", flat, levels)
+            return
+        name = base_name(name)
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
+        gathered = {name: items}
+        if not all(map(_is_plain, items)):
+            gathered = {}
+            for item in items:
+                inside = FlatEvent()
+                self._add_fields({name: item}, "", inside, levels + (type(item) is dict))
+                for path, found in inside.items():
+                    more = found if type(found) is list else [found]
+                    gathered.setdefault(base_name(path), []).extend(more)
+                check_width(len(gathered))
+        for path, found in gathered.items():
+            self._add_list(path, found, flat)
+
+    def _add_list(self, name: str, items: list[Any], flat: FlatEvent) -> None:
+        if (own := self.spelling(check_name(name))) in self.columns.text:
+            flat[name] = " ".join(filter(None, map(values.as_text, items)))
+        elif own in self.columns.categorical:
+            flat[name + BAG] = list(filter(None, map(values.as_text, items)))
+        else:
+            words = [item for item in items if type(item) is str]
+            if words or not items:
+                flat[name + BAG] = words
+            if len(words) < len(items):
+                flat[name + VECTOR] = [None if type(item) is str else item for item in items]
+
+
+selector_of = functools.lru_cache(16)(ColumnSelector)
+
+
+def base_name(name: str) -> str:
+    """Return the path of the list that a column comes from, or the column's own name."""
+    return name.removesuffix(BAG).removesuffix(VECTOR)
+
+
+def check_width(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise RejectError("too_large", f"it has more than the limit of {MAX_COLUMNS:,} columns")
+
+
+def check_name(name: str) -> str:
+    if len(name) > MAX_NAME and len(base_name(name)) > MAX_NAME:
+        detail = f"is longer than the limit of {MAX_NAME:,} characters"
+        raise RejectError("too_large", f"the name {values.shown(name)} {detail}")
+    return name
+
+
+def check_names(names: Collection[str]) -> None:
+    """Refuse the columns of an event or a file if they are too many, or their names too long."""
+    check_width(len(names))
+    if (total := sum(map(len, names))) > MAX_NAME:
+        for name in names:
+            check_name(name)
+    if total > MAX_NAMES:
+        detail = f"the names of its columns have more than the limit of {MAX_NAMES:,} characters"
+        raise RejectError("too_large", detail)
+
+
+def too_deep() -> RejectError:
+    return RejectError("too_deep", f"the event nests deeper than the limit of {MAX_DEPTH} levels")
+
+
+def deleted() -> RejectError:
+    return RejectError(DELETE_REASON, "the message deletes a row, and holds no event")
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in _PLAIN or (type(value) is int and value.bit_length() < 64)
+
+
+def _folded(path: str) -> str:
+    return ".".join(map(folded, path.split(".")))
+
+
+def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    choices = (".*".join(map(re.escape, _folded(pattern).split("*"))) for pattern in patterns)
+    fits = re.compile("|".join(choices) or "(?!)", re.DOTALL).fullmatch
+    return lambda name: bool(fits(_folded(name)))
