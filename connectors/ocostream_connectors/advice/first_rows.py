@@ -22,11 +22,8 @@ SAMPLE_ROWS = 10_000
 
 class FirstRows:
     def __init__(self, rows: pa.RecordBatch, selector: ColumnSelector) -> None:
-        self.as_sent, self.selector, self.columns = (
-            rows.slice(0, SAMPLE_ROWS),
-            selector,
-            selector.columns,
-        )
+        self.as_sent = rows.slice(0, SAMPLE_ROWS)
+        self.selector, self.columns = selector, selector.columns
         self.label_time = next(iter(selector.others), None)
 
     @functools.cached_property
@@ -35,11 +32,8 @@ class FirstRows:
         batch, selector = self._flat, self.selector
         columns = {name: batch[name] for name in (*batch.columns, self.columns.target)}
         for name, text in columns.items():
-            if (
-                selector.is_feature(name)
-                and name not in selector.as_written
-                and cells.is_text(text)
-            ):
+            is_parsed = selector.is_feature(name) and name not in selector.as_written
+            if is_parsed and cells.is_text(text):
                 votes, _ = count_votes(Schema(selector).votes(name), batch.columns[name])
                 columns[name] = cells.as_exact_text(text) if votes.say_categories else _parsed(text)
         return batch_of(columns)

@@ -95,9 +95,8 @@ class _Sender:
         self._turn = 0
 
     def send(self, rows: pa.RecordBatch, is_label: NDArray[np.bool_]) -> None:
-        columns = flatten(
-            rows, self._job.selector
-        )  # or each message would repeat a whole dictionary
+        # Flattened, or each message would repeat a whole dictionary.
+        columns = flatten(rows, self._job.selector)
         for name in self._job.columns.categorical:
             if name in columns and pa.types.is_temporal(columns[name].type):
                 columns[name] = cells.as_text(columns[name])  # JSON would spell a time another way

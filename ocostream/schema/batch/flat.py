@@ -41,10 +41,9 @@ _LISTS = {
 class FlatBatch:
     def __init__(self, batch: pa.RecordBatch, selector: ColumnSelector) -> None:
         self.columns = flatten(batch, selector)
-        for name in (
-            filter(selector.cleaner.reads, self.columns) if selector.cleaner.is_needed else ()
-        ):
-            self.columns[name] = cleaned(selector.cleaner, name, self.columns[name])
+        if (cleaner := selector.cleaner).is_needed:
+            for name in filter(cleaner.reads, self.columns):
+                self.columns[name] = cleaned(cleaner, name, self.columns[name])
         self.size: int = batch.num_rows
         if PARTITION in selector.metadata and (given := self[PARTITION]).null_count:
             self.columns[PARTITION] = _or_zero(given)  # outside Kafka there is one partition
@@ -95,9 +94,7 @@ class FlatBatch:
 
 def flatten(batch: pa.RecordBatch, selector: ColumnSelector) -> dict[str, pa.Array]:
     """Return the columns that `ColumnSelector.flatten` would make of the rows."""
-    special = selector.as_written.union(
-        selector.roles, selector.columns.ignore
-    )  # as `ColumnSelector.flatten` has it
+    special = selector.as_written.union(selector.roles, selector.columns.ignore)
     flat: dict[str, pa.Array] = {}
     waiting = _named(dict(_unwrapped(batch, selector)), selector, ())
     written, is_opened = {path for path, _, _ in waiting}, False
@@ -131,9 +128,8 @@ def _named(
     columns: dict[str, pa.Array], selector: ColumnSelector, beside: Collection[str]
 ) -> list[tuple[str, str, pa.Array]]:
     """Return each column's path, the name to read it under, and its values, from the last."""
-    return list(zip(columns, selector.names_for(columns, beside), columns.values(), strict=True))[
-        ::-1
-    ]
+    names = selector.names_for(columns, beside)
+    return list(zip(columns, names, columns.values(), strict=True))[::-1]
 
 
 def _row_by_row(

@@ -70,12 +70,8 @@ class Shape:
             return NoneType, _NULL
         if _are_floats(found) and name not in selector.echoed:
             return int | float | None, TYPES[float]
-        is_plain = (
-            selector.is_feature(name)
-            and name not in selector.as_written
-            and name == base_name(name)
-        )
-        if kinds == {list} and is_plain:
+        is_plain = selector.is_feature(name) and name not in selector.as_written
+        if kinds == {list} and is_plain and name == base_name(name):
             items = list(chain.from_iterable(found))
             if all(type(item) is str for item in items):
                 return list[str] | None, LIST_TYPES[BAG]

@@ -240,9 +240,8 @@ def find_labels(job: Job, rows: pa.RecordBatch) -> Mask:
     batch = FlatBatch(rows, job.selector)
     found = is_present(batch[job.columns.target])
     for name in batch.columns.keys() - {*job.label_columns, *job.columns.keep, job.columns.weight}:
-        if job.selector.is_read(name) and not job.selector.is_asked_for(
-            name
-        ):  # any message has those
+        # Any message has the parts that are asked for.
+        if job.selector.is_read(name) and not job.selector.is_asked_for(name):
             found &= ~is_present(batch.columns[name])
     return found
 

@@ -27,10 +27,8 @@ class JsonFormat:
     def __init__(
         self, job: Job, parse: Parse | None = None, parse_key: Parse | None = None
     ) -> None:
-        self._selector, self._decoder = (
-            job.selector,
-            Decoder(job.selector, parse, MAX_MESSAGE_BYTES),
-        )
+        self._selector = job.selector
+        self._decoder = Decoder(job.selector, parse, MAX_MESSAGE_BYTES)
         self._metadata, self._reads_json = Metadata(job.selector, parse_key), parse is None
 
     def decode(self, messages: Messages) -> Iterator[Piece]:
