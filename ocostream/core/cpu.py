@@ -20,17 +20,12 @@ Vector = TypeVar("Vector", Floats, Ints)
 QUAD = 4  # singles, which fill the smallest vector register
 _AS_GIVEN = object()  # a result of the first argument's type
 _BLOCK = 4  # lines
-_LINE = ir.VectorType(ir.DoubleType(), LINE)
+_LINE, _INT32 = ir.VectorType(ir.DoubleType(), LINE), ir.IntType(32)
 
 
 def in_lines(count: int) -> int:
-    """Round a length up to whole cache lines, which is what `add_scaled` may touch."""
+    """Round a length up to whole cache lines, which is what `mix_rows` and `add_outer` touch."""
     return -(-count // LINE) * LINE
-
-
-def add_scaled(target: Floats, factor: float, source: Floats, count: int) -> None:
-    """Add `factor * source` to `target`, over `in_lines(count)` entries, with no loop set-up."""
-    target[: in_lines(count)] += factor * source[: in_lines(count)]
 
 
 def mix_rows(target: Floats, matrix: Floats, rows: Ints, factors: Floats, count: int) -> None:
@@ -39,7 +34,7 @@ def mix_rows(target: Floats, matrix: Floats, rows: Ints, factors: Floats, count:
 
 
 def add_outer(matrix: Floats, factor: float, vector: Floats, count: int) -> None:
-    """Add `factor * vector[i] * vector` to each of `count` rows, as `add_scaled` would."""
+    """Add `factor * vector[i] * vector` to each of `count` rows, over `in_lines(count)` entries."""
     width = in_lines(count)
     matrix[:count, :width] += (factor * vector[:count, None]) * vector[:width]
 
@@ -59,43 +54,21 @@ def non_negative(index: int) -> int:
     return index
 
 
-def scattered(index: int) -> int:
-    """Do as `non_negative`, and keep the loop from being vectorised, as gathers are slower."""
-    return index
-
-
 def prefetch(array: Sized, index: int) -> None:
     """Start to bring an element into the cache."""
 
 
 def _machine_form(function: Callable[..., Any], result: Any) -> Callable[[Any], Any]:
-    arity = len(inspect.signature(function).parameters)
-    type_callable(function)(lambda context: _returning(result, function))
-    return lower_builtin(function, *[numba.types.Any] * arity)  # type: ignore[no-any-return]
-
-
-def _returning(result: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     def typer(*args: Any) -> Any:
-        plain = (numba.types.Number, numba.types.Array)
-        if not all(isinstance(arg, plain) for arg in args):
-            return None
         return args[0] if result is _AS_GIVEN else result
 
-    typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
-    return typer
+    signature = typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
+    type_callable(function)(lambda context: typer)
+    return lower_builtin(function, *[numba.types.Any] * len(signature.parameters))  # type: ignore[no-any-return]
 
 
 def _data(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
     return context.make_array(array_type)(context, builder, array).data
-
-
-@_machine_form(add_scaled, numba.none)
-def _add_scaled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    target, source = (_data(context, builder, signature.args[k], args[k]) for k in (0, 2))
-    with _each_line(builder, args[3]) as (j, _):
-        into, out_of = (_line_at(builder, data, j) for data in (target, source))
-        builder.store(_plus(builder, into, args[1], builder.load(out_of, align=8)), into, 8)
-    return context.get_dummy_value()
 
 
 @_machine_form(mix_rows, numba.none)
@@ -145,10 +118,6 @@ def _each_block(builder: Any, count: Any) -> Iterator[list[Any]]:
         builder.position_at_end(end)
 
 
-def _each_line(builder: Any, count: Any) -> Any:
-    return cgutils.for_range_slice(builder, count.type(0), count, count.type(LINE))
-
-
 def _line_at(builder: Any, data: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(data, [index]), _LINE.as_pointer())
 
@@ -157,15 +126,11 @@ def _row_of(builder: Any, matrix: Any, row: Any) -> Any:
     return builder.gep(matrix.data, [builder.mul(row, builder.extract_value(matrix.shape, 1))])
 
 
-def copies(builder: Any, item: Any, count: int) -> Any:
-    """Return LLVM's vector of `count` copies of an item."""
-    one = builder.insert_element(ir.VectorType(item.type, 1)(None), item, ir.IntType(32)(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), count)(None))
-
-
 def _plus(builder: Any, total: Any, factor: Any, line: Any) -> Any:
     """Return the line that `total` points to, plus `factor` times another."""
-    product = builder.fmul(copies(builder, factor, LINE), line, flags=["contract"])
+    first = builder.insert_element(_LINE(None), factor, _INT32(0))
+    factors = builder.shuffle_vector(first, first, ir.VectorType(_INT32, LINE)(None))
+    product = builder.fmul(factors, line, flags=["contract"])
     return builder.fadd(builder.load(total, align=8), product, flags=["contract"])
 
 
@@ -203,28 +168,12 @@ def _non_negative(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return index
 
 
-@_machine_form(scattered, numba.intp)
-def _scattered(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    index = context.cast(builder, args[0], signature.args[0], numba.intp)
-    index = builder.asm(ir.FunctionType(index.type, [index.type]), "", "=r,0", [index], False)
-    index.attributes.add("readnone")
-    index.attributes.add("nounwind")
-    builder.assume(builder.icmp_signed(">=", index, index.type(0)))
-    return index
-
-
 @_machine_form(prefetch, numba.none)
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    fetch_address(
-        builder, builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
-    )
-    return context.get_dummy_value()
-
-
-def fetch_address(builder: Any, element: Any) -> None:
-    int32 = ir.IntType(32)
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    element = builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
     call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for_reading, keep_close, is_data = int32(0), int32(3), int32(1)
+    for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
     pointer = builder.bitcast(element, cgutils.voidptr_t)
     builder.call(call, [pointer, for_reading, keep_close, is_data])
+    return context.get_dummy_value()

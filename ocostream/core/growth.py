@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.core.arrays import as_floats
-from ocostream.core.lanes import SlotRecords
 
 Nest = TypeVar("Nest")
 
@@ -37,8 +36,6 @@ def _leaves(nest: object) -> Iterator[Any]:
         for name, child in zip(getattr(nest, "_fields", [""] * len(nest)), nest, strict=True):
             if not name.startswith("scratch"):
                 yield from _leaves(child)
-    elif isinstance(nest, SlotRecords):
-        yield nest.matrix
     elif isinstance(nest, np.ndarray) and nest.dtype.names:
         yield as_floats(nest)  # copied several times as fast as records
     elif not isinstance(nest, int | float | np.generic):

@@ -10,33 +10,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ocostream.core.arrays import LINE, Floats, aligned_zeros
-from ocostream.core.lanes.records import MOST_BY_FIELD, PADDING, SlotRecords
 
 Nest = TypeVar("Nest")
 
 
 def side_by_side(nest: Nest, size: int) -> tuple[Nest, Floats]:
     """Return the nest with its `slot_*` arrays moved into one matrix, and that matrix."""
-
-    def width_of(array: Any) -> int:
-        if isinstance(array, SlotRecords):
-            return len(array.fields) if size > MOST_BY_FIELD else 0
-        return int(array.itemsize // 8)
-
     widths: list[int] = []
-    _replaced(nest, size, lambda array: widths.append(width_of(array)))
-    matrix = aligned_zeros(size + PADDING, (sum(widths) // LINE + 1) * LINE)
+    _replaced(nest, size, lambda array: widths.append(array.itemsize // 8))
+    matrix = aligned_zeros(size, (sum(widths) // LINE + 1) * LINE)
     column = 0
 
     def moved(array: Any) -> Any:
         nonlocal column
-        start, column = column, column + width_of(array)
-        if start == column:
-            return array
-        if isinstance(array, SlotRecords):
-            matrix[:, start:column] = array.matrix
-            return array.held_in(matrix[:, start:column])
-        view = matrix[:size, start:column].view(array.dtype)[:, 0]
+        start, column = column, column + array.itemsize // 8
+        view = matrix[:, start:column].view(array.dtype)[:, 0]
         view[:] = array
         return view
 

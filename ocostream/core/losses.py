@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ocostream.core.jit import compiled, inlined
-from ocostream.core.lanes import exp
 from ocostream.core.limits import LARGEST_LABEL
 
 LossName = Literal[
@@ -35,7 +34,7 @@ LEAST_PROBABILITY = 1e-15
 
 @inlined
 def sigmoid(margin: float) -> float:
-    return 1.0 / (1.0 + exp(min(max(-margin, -700.0), 700.0)))
+    return 1.0 / (1.0 + math.exp(min(max(-margin, -700.0), 700.0)))
 
 
 @inlined
@@ -78,7 +77,7 @@ class Loss(NamedTuple):
         return self.weight * paid
 
     def of_quantity(self, margin: float) -> float:
-        """Return the value of a loss that has units, or some size for another. It suits lanes."""
+        """Return the value of a loss that has units, or some size for another."""
         residual = margin - self.label
         if self.kind == SQUARED:
             paid = residual * residual

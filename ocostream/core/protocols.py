@@ -32,16 +32,6 @@ class Bettors(Protocol):
 
 
 @optional
-def turns(bettors: Bettors, count: int) -> range:
-    """Return the loop over `count` bettors.
-
-    Bettors that have a method of this name may return `lanes(count)`. In a lane, a gradient can be
-    zero, which must change nothing.
-    """
-    return range(count)
-
-
-@optional
 def rescale(learner: Learner, slot: int, stretch: float, shift: float, anchor: int) -> None:
     """Tell a learner that the value z at `slot` will from now on come as (z - shift) / stretch.
 

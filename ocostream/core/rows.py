@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.cpu import non_negative, scattered, span
+from ocostream.core.cpu import non_negative, span
 from ocostream.core.jit import compiled
 
 
@@ -23,7 +23,7 @@ class Row(NamedTuple):
         return len(self.values)
 
     def entry(self, k: int) -> tuple[int, float]:
-        return scattered(self.slots[k]), self.values[k]
+        return non_negative(self.slots[k]), self.values[k]
 
     def put(self, k: int, slot: int, value: float) -> None:
         k = non_negative(k)

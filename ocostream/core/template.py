@@ -8,8 +8,6 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.lanes import SlotRecords
-
 Nest = TypeVar("Nest")
 Block = NDArray[np.uint8]
 
@@ -30,9 +28,6 @@ class Template(Generic[Nest]):
         if isinstance(node, tuple):
             make, children = getattr(node, "_make", tuple), [*map(self._viewer, node)]
             return lambda block: make([child(block) for child in children])
-        if isinstance(node, SlotRecords):
-            matrix = self._viewer(node.matrix)
-            return lambda block: node.held_in(matrix(block))
         if not (isinstance(node, np.ndarray) and node.flags.writeable and node.size):
             return lambda block: node
         shape, dtype, start, strides = node.shape, node.dtype, self._start_of(node), node.strides

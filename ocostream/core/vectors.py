@@ -3,9 +3,7 @@
 import math
 
 from ocostream.core.arrays import Floats
-from ocostream.core.cpu import scattered
 from ocostream.core.jit import inlined
-from ocostream.core.lanes import lanes, total
 from ocostream.core.losses import Feedback
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row
@@ -25,17 +23,17 @@ def bounded(value: float, limit: float) -> float:
 @inlined
 def inner_product(vector: Floats, x: Row) -> float:
     product = 0.0
-    for k in lanes(x.size()):
+    for k in range(x.size()):
         i, value = x.entry(k)
         product += vector[i] * value
-    return total(product)
+    return product
 
 
 @inlined
 def copy(target: Floats, source: Floats) -> None:
-    """Copy as many values as fit. They are few, so a vectorised loop would take longer to start."""
+    """Copy as many values as fit."""
     for k in range(min(len(target), len(source))):
-        target[scattered(k)] = source[k]
+        target[k] = source[k]
 
 
 @inlined

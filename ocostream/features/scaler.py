@@ -16,9 +16,8 @@ from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Records, as_floats, records
-from ocostream.core.cpu import non_negative, prefetch
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled, inlined
-from ocostream.core.lanes import all_of, first_of, lanes
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_VALUE
 from ocostream.core.protocols import Learner, rescale
 from ocostream.core.rows import Row, empty_row
@@ -30,7 +29,6 @@ from ocostream.features.scale_watch import PATIENCE
 from ocostream.features.scales import FEW, INTERCEPT, UNCENTRED, Scales, scales
 
 _SURELY_A_TABLE = 64  # numbers
-_AHEAD = 128  # values: a later row's, which are asked for early
 _RARE_ZEROS = 1 / 16  # of a column's values
 
 
@@ -57,10 +55,8 @@ class Scaler(NamedTuple):
         """Return the scaled row. Features that were never observed are left out."""
         row, size, in_turn = self.scratch_row, int(self.fit_intercept), self.count_in_turn(raw)
         row.put(0, INTERCEPT, 1.0)
-        done = self.put_plain(raw, in_turn, size)
-        size += done
-        for k in range(done, len(raw.keys)):
-            value = raw.values[non_negative(k)]
+        for k in range(len(raw.keys)):
+            value = raw.values[k]
             if not math.isfinite(value):
                 continue
             position = k
@@ -79,38 +75,11 @@ class Scaler(NamedTuple):
                 size += 1
         return row.first(size)
 
-    def put_plain(self, raw: RawRow, in_turn: int, size: int) -> int:
-        """Do as `row` would with the leading values that each make one entry. Return how many."""
-        for k in lanes(in_turn):
-            prefetch(raw.values, first_of(k) + _AHEAD)
-            value, feature = raw.values[k], self.scales.features[k]
-            is_kept = (abs(value) < math.inf) & ((value != 0.0) | (feature.level == INTERCEPT))
-            if not all_of(k, is_kept & (feature.level <= INTERCEPT)):
-                return first_of(k)
-            scaled = bounded(self.scales.scaled(k, value), self.clip)
-            self.scratch_row.put(k + size, int(feature.slot), scaled)
-        return in_turn
-
-    def observe_plain(self, raw: RawRow, in_turn: int) -> int:
-        """Do as `observe` would with the leading numbers that only add to their moments."""
-        rows = self.totals[0].rows
-        for k in lanes(in_turn):
-            value, feature = raw.values[k], self.scales.features[k]
-            is_number = (abs(value) < math.inf) & (value != 0.0) & (raw.keys[k] & 1 == 0)
-            had_no_gap = (feature.seen >= rows) | (feature.level == UNCENTRED)
-            if not all_of(k, is_number & had_no_gap & self.scales.is_steady(k)):
-                return first_of(k)
-            seen = feature.seen + 1.0
-            self.scales.add(k, self.scales.trimmed(k, value))
-            feature.seen = seen
-        return in_turn
-
     def observe(self, raw: RawRow, learner: Learner) -> bool:
         """Take a row into the slots and scales. Return whether `row` would now differ."""
         rows, in_turn, changed = self.totals[0].rows, self.count_in_turn(raw), False
-        done = self.observe_plain(raw, in_turn) if self.standardize else 0
-        for k in range(done, len(raw.keys)):
-            key, value = raw.keys[non_negative(k)], raw.values[k]
+        for k in range(len(raw.keys)):
+            key, value = raw.keys[k], raw.values[k]
             if not math.isfinite(value):
                 continue
             position = k if k < in_turn else self.locate(key)
@@ -146,12 +115,9 @@ class Scaler(NamedTuple):
     def count_in_turn(self, raw: RawRow) -> int:
         """Return how many keys come as they first came, as a table's do. They need no search."""
         count = min(len(raw.keys), self.table.size())
-        for k in lanes(count):
-            if not all_of(k, raw.keys[k] == self.table.keys[k]):
-                count = first_of(k)
-                while raw.keys[count] == self.table.keys[count]:
-                    count += 1
-                break
+        for k in range(count):
+            if raw.keys[k] != self.table.keys[k]:
+                return k
         return count
 
     def locate(self, key: int) -> int:

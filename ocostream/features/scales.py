@@ -16,7 +16,6 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Records, records
 from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import SlotRecords, floor, slot_records
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.vectors import bounded
 from ocostream.features.scale_watch import FITS, LOST, PATIENCE, ScaleWatch, Sums, scale_watch
@@ -40,7 +39,7 @@ _RUNAWAY = 1e3  # a growth over steps in a row, past which no weight should foll
 class Scales(NamedTuple):
     """What every row needs of a feature fills one cache line; the rest is in `histories`."""
 
-    features: Annotated[SlotRecords, "features"]
+    features: Annotated[Records, "features"]
     histories: Annotated[Records, "histories"]
     watch: Annotated[ScaleWatch, "watch"]
     rules: Annotated[Records, "rules"]
@@ -84,15 +83,6 @@ class Scales(NamedTuple):
     def add(self, position: int, z: float) -> None:
         feature = self.features[non_negative(position)]
         feature.total, feature.squares = feature.total + z, feature.squares + z * z
-
-    def is_steady(self, position: int) -> bool:
-        """Whether `measure` would only add the next value, whatever that is."""
-        feature = self.features[non_negative(position)]
-        seen = feature.seen + 1.0
-        has_room = seen + feature.squares + self.trim() ** 2 < feature.due
-        is_unwatched = floor(seen / PATIENCE) * PATIENCE != seen
-        steady: bool = (feature.gain != 0.0) & has_room & is_unwatched
-        return steady
 
     def expect(self, position: int) -> None:
         """Ask early for what a step reads, if a value of the usual size would bring one."""
@@ -174,7 +164,7 @@ class Scales(NamedTuple):
 
 
 def scales(size: int) -> Scales:
-    features = slot_records(
+    features = records(
         size,
         slot=0.0,
         level=0.0,  # the slot that is 1 wherever this feature is present, or UNCENTRED

@@ -10,8 +10,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
+from ocostream.core.arrays import Records, records
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import SlotRecords, any_of, lanes, slot_records, where
 
 REACH = 3.0
 _LEAST = 1e-150  # gradient, so that no ratio of two overflows
@@ -23,7 +23,7 @@ class ClippedCOCOBBettors(NamedTuple):
     """Stakes about tanh(θ/(G + 2)) of the wealth ε + R, with COCOB's θ, G and R in units of L."""
 
     epsilon: float
-    slot_accounts: Annotated[SlotRecords, "accounts"]
+    slot_accounts: Annotated[Records, "accounts"]
 
     def bet(self, i: int) -> float:
         return float(self.slot_accounts[i].bet)
@@ -31,30 +31,25 @@ class ClippedCOCOBBettors(NamedTuple):
     def settle(self, i: int, gradient: float) -> None:
         account = self.slot_accounts[i]
         ratio = -gradient * account.per_largest
-        is_largest = (abs(ratio) > 1.0) | ((account.per_largest == 0.0) & (gradient != 0.0))
-        coin = where(is_largest, math.copysign(1.0, -gradient), ratio)
+        is_largest = abs(ratio) > 1.0 or account.per_largest == 0.0
+        coin = math.copysign(1.0, -gradient) if is_largest else ratio
         # Winnings on a stake that was not played would pile up without end.
-        counted = where((account.stake == account.bet) | (coin * account.stake <= 0.0), coin, 0.0)
+        counted = coin if account.stake == account.bet or coin * account.stake <= 0.0 else 0.0
         sizes, lead = account.size_sum + abs(coin), account.coin_sum + counted
         reward = max(account.reward + counted * account.stake, 0.0)
-        if any_of(is_largest):
+        if is_largest:
             growth = max(abs(ratio), 1.0)
             sizes, lead, reward = sizes / growth, lead / growth, reward / growth
-            per_largest = 1.0 / max(abs(gradient), _LEAST)
-            account.per_largest = where(is_largest, per_largest, account.per_largest)
+            account.per_largest = 1.0 / max(abs(gradient), _LEAST)
         account.size_sum, account.coin_sum, account.reward, n = sizes, lead, reward, sizes + 2.0
         stake = 3.0 * lead * n * (self.epsilon + reward) / (3.0 * n * n + lead * lead)
         account.bet = account.stake = stake
-        is_far = stake * stake > REACH**2 * (sizes + 1.0)
-        if any_of(is_far):
-            account.bet = where(is_far, math.copysign(REACH * math.sqrt(sizes + 1.0), lead), stake)
-
-    def turns(self, count: int) -> range:
-        return lanes(count)
+        if stake * stake > REACH**2 * (sizes + 1.0):
+            account.bet = math.copysign(REACH * math.sqrt(sizes + 1.0), lead)
 
 
 def clipped_cocob_bettors(count: int, epsilon: float) -> ClippedCOCOBBettors:
-    accounts = slot_records(
+    accounts = records(
         count, bet=0.0, stake=0.0, coin_sum=0.0, size_sum=0.0, per_largest=0.0, reward=0.0
     )
     return ClippedCOCOBBettors(float(epsilon), accounts)

@@ -12,7 +12,6 @@ from typing import Annotated, NamedTuple
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import exp, lanes, total, where
 from ocostream.core.losses import Feedback, Loss
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded, inner_product
@@ -39,9 +38,9 @@ class FixedShareMixer(NamedTuple):
 
     def mass(self, x: Row) -> float:
         mass = 0.0
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             mass += self.weights[x.entry(k)[0]]
-        return total(mass)
+        return mass
 
     def update(self, x: Row, feedback: Feedback) -> None:
         totals, loss, mass = self.totals[0], feedback.loss, self.mass(x)
@@ -51,16 +50,18 @@ class FixedShareMixer(NamedTuple):
         if loss.has_units():
             paid = min(loss.of_quantity(feedback.margin), _OUTGROWN * self.least_loss(x, loss))
             rate, wild = rate / self.rescaled(paid), _WILD * max(paid, totals.scale)
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, forecast = x.entry(k)
             step = bounded(rate * (feedback.margin - forecast), LARGEST_STEP)
             # To the linearised loss, a wild forecast looks good as often as bad.
-            self.weights[i] *= exp(where(loss.of_quantity(forecast) > wild, -LARGEST_STEP, step))
+            self.weights[i] *= math.exp(
+                -LARGEST_STEP if loss.of_quantity(forecast) > wild else step
+            )
         share = self.share / rounds
         kept, each = (1.0 - share) * mass / self.mass(x), share * mass / x.size()
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, forecast = x.entry(k)
-            given = where(loss.of_quantity(forecast) > wild, 0.0, each)
+            given = 0.0 if loss.of_quantity(forecast) > wild else each
             self.weights[i] = max(kept * self.weights[i] + given, 1e-200)
 
     def least_loss(self, x: Row, loss: Loss) -> float:

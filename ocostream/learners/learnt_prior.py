@@ -14,9 +14,8 @@ import numpy as np
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.cpu import scattered
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import any_of, lanes, total, where
 from ocostream.core.limits import LARGEST_INPUT, LARGEST_VALUE
 from ocostream.core.losses import SQUARED, Feedback, Loss
 from ocostream.core.rows import Row
@@ -49,26 +48,25 @@ class LearntPriorNewton(NamedTuple):
 
     def dot(self, x: Row) -> float:
         rule, margin = self.newton.diagonal.rule.totals[0], 0.0
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             weight = self.newton.diagonal.slot_beliefs[i].weight
-            is_rare = (self.newton.slot_places[i] < 0) & (value != 0.0)
-            if any_of(is_rare):
-                weight *= where(is_rare, self.shrinkage(i), 1.0)
+            if self.newton.slot_places[i] < 0:
+                weight *= self.shrinkage(i)
             margin += bounded(weight, rule.limit) * value
-        return float(total(margin) * rule.trust)
+        return float(margin * rule.trust)
 
     def shrinkage(self, slot: int) -> float:
         """Return the factor on a rare slot's weight and variance that moves it to today's prior."""
         own, belief = self.slot_priors[slot], self.newton.diagonal.slot_beliefs[slot]
         variance = min(belief.variance, own)
         factor = own / (own + variance * (own * self.priors[RARE].precision - 1.0))
-        return where(belief.last_seen < self.totals[0].restarted, 0.0, factor)
+        return 0.0 if belief.last_seen < self.totals[0].restarted else float(factor)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         newton, rule = self.newton, self.newton.diagonal.rule
         inside, outside = newton.split(x)
-        for k in lanes(outside.size()):
+        for k in range(outside.size()):
             self.move_rare(outside.entry(k)[0])
         spread = newton.spread(inside, outside)
         softening = rule.softening(feedback, spread)
@@ -76,7 +74,7 @@ class LearntPriorNewton(NamedTuple):
         widest = _WIDEST_FOR_QUANTITIES if feedback.loss.has_units() else _WIDEST_FOR_CLASSES
         self.learn_priors(outside, softening, step, shrink, self.noise(feedback, spread), widest)
         newton.move(inside, outside, step, shrink)
-        for k in lanes(inside.size()):
+        for k in range(inside.size()):
             self.drifted[inside.entry(k)[0]] += newton.diagonal.drift
         if newton.size():
             self.move_frequent(int(rule.totals[0].rounds) % newton.size())
@@ -103,15 +101,15 @@ class LearntPriorNewton(NamedTuple):
         """A wider prior raises the margin by its pull, less what the wider spread softens it."""
         newton, beliefs = self.newton, self.newton.diagonal.slot_beliefs
         pulls = 0.0
-        for place in lanes(newton.size()):
-            i, gain = newton.head[place], newton.scratch_gain[place]
-            pulls += where(i != 0, gain, 0.0) * (beliefs[i].weight - softening * gain)
-        frequent, pulls = total(pulls) * self.priors[FREQUENT].precision, 0.0
-        for k in lanes(outside.size()):
+        for place in range(newton.size()):
+            i, gain = non_negative(newton.head[place]), newton.scratch_gain[place]
+            if i != 0:
+                pulls += gain * (beliefs[i].weight - softening * gain)
+        frequent, rare = pulls * self.priors[FREQUENT].precision, 0.0
+        for k in range(outside.size()):
             i, value = outside.entry(k)
             left = min(beliefs[i].variance * self.priors[RARE].precision, 1.0)
-            pulls += left * value * (beliefs[i].weight - softening * beliefs[i].variance * value)
-        rare = total(pulls)
+            rare += left * value * (beliefs[i].weight - softening * beliefs[i].variance * value)
         spread = self.priors[FREQUENT].doubt * frequent**2 + self.priors[RARE].doubt * rare**2
         damping = 1.0 / (noise + shrink * spread)
         for group in (FREQUENT, RARE):
@@ -126,12 +124,12 @@ class LearntPriorNewton(NamedTuple):
     def move_rare(self, slot: int) -> None:
         belief, factor = self.newton.diagonal.slot_beliefs[slot], self.shrinkage(slot)
         prior = self.slot_priors[slot] = 1.0 / self.priors[RARE].precision
-        variance = where(factor == 0.0, prior, belief.variance * factor)
+        variance = belief.variance * factor if factor else prior
         belief.weight, belief.variance = belief.weight * factor, variance
 
     def move_frequent(self, place: int) -> None:
         newton, P, gain = self.newton, self.newton.covariance, self.newton.scratch_gain
-        slot = scattered(newton.head[place])
+        slot = non_negative(newton.head[place])
         variance = max(P[place, place], 1.0 / LARGEST_INPUT)
         worn = self.slot_priors[slot] * (1.0 + self.drifted[place] / variance)
         # To take off more of a prior than is left would blow the variance up.
@@ -168,7 +166,7 @@ class LearntPriorNewton(NamedTuple):
         for prior in self.priors:
             prior.precision, prior.doubt = 1.0 / diagonal.prior, _DOUBT
         for place in range(newton.size()):
-            slot = scattered(newton.head[place])
+            slot = non_negative(newton.head[place])
             for j in range(newton.size()):
                 newton.covariance[place, j] = 0.0
             newton.covariance[place, place] = self.slot_priors[slot] = diagonal.prior

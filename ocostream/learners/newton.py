@@ -16,9 +16,8 @@ import numpy as np
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints, Records, aligned_zeros, records
-from ocostream.core.cpu import add_outer, add_scaled, in_lines, mix_rows, non_negative
+from ocostream.core.cpu import add_outer, in_lines, mix_rows, non_negative
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import SlotRecords, all_of, first_of, lanes, slot_records, total, where
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, Loss, sigmoid
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
@@ -84,15 +83,15 @@ class DiagonalNewton(NamedTuple):
     drift: float
     intercept_drift: float
     rule: Annotated[StepRule, "rule"]
-    slot_beliefs: Annotated[SlotRecords, "beliefs"]
+    slot_beliefs: Annotated[Records, "beliefs"]
     trial: Annotated[Trial, "trial"]
 
     def dot(self, x: Row) -> float:
         totals, margin = self.rule.totals[0], 0.0
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             margin += bounded(self.slot_beliefs[i].weight, totals.limit) * value
-        return float(total(margin) * totals.trust)
+        return float(margin * totals.trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
         self.slot_beliefs[0].variance += self.intercept_drift
@@ -101,17 +100,17 @@ class DiagonalNewton(NamedTuple):
 
     def spread(self, x: Row) -> float:
         spread = 0.0
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             spread += self.slot_beliefs[i].variance * value * value
-        return total(spread)
+        return spread
 
     def move(self, x: Row, step: float, shrink: float) -> None:
         now = self.rule.totals[0].rounds
-        for k in lanes(x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             belief = self.slot_beliefs[i]
-            gain, seen = belief.variance * value, where(value != 0.0, now, belief.last_seen)
+            gain, seen = belief.variance * value, now if value != 0.0 else belief.last_seen
             kept = max(belief.variance - gain * gain * shrink, 0.0)
             drifted = kept + self.drift * min(seen - belief.last_seen, MEMORY)
             belief.weight -= gain * step
@@ -187,8 +186,8 @@ class FullNewton(NamedTuple):
     def move_head(self, step: float, shrink: float) -> None:
         P, gain, size = self.covariance, self.scratch_gain, self.size()
         root, sign = math.sqrt(abs(shrink)), math.copysign(1.0, -shrink)
-        for place in lanes(size):
-            self.diagonal.slot_beliefs[self.head[place]].weight -= gain[place] * step
+        for place in range(size):
+            self.diagonal.slot_beliefs[non_negative(self.head[place])].weight -= gain[place] * step
             gain[place] *= root  # so that rounding keeps P symmetric
         add_outer(P, sign, gain, size)
 
@@ -206,9 +205,9 @@ class FullNewton(NamedTuple):
     def split(self, x: Row) -> tuple[Row, Row]:
         """Return the row's entries in the head, by place, and those outside it, by slot."""
         inside, outside = self.scratch_inside, self.scratch_outside
-        n_inside, n_outside = self.put_leading(x), 0
-        for k in range(n_inside, x.size()):
-            i, value = x.entry(non_negative(k))
+        n_inside = n_outside = 0
+        for k in range(x.size()):
+            i, value = x.entry(k)
             if value == 0.0:
                 continue
             if self.slot_places[i] < 0 and self.size() < len(self.head):
@@ -220,18 +219,6 @@ class FullNewton(NamedTuple):
                 outside.put(n_outside, i, value)
                 n_outside += 1
         return inside.first(n_inside), outside.first(n_outside)
-
-    def put_leading(self, x: Row) -> int:
-        """Put down the row's first entries, while they are in the head. Return how many."""
-        count = min(x.size(), self.size())
-        for k in lanes(count):
-            i, value = x.entry(k)
-            is_in_turn = all_of(k, self.head[k] == i)  # as a table's columns are
-            place = k if is_in_turn else self.slot_places[i]
-            if not all_of(k, (place >= 0) & (value != 0.0)):
-                return first_of(k)
-            self.scratch_inside.put(k, place, value)
-        return count
 
     def sight(self, slot: int) -> None:
         seen, place = -self.slot_places[slot], self.size()
@@ -250,7 +237,8 @@ class FullNewton(NamedTuple):
         beliefs[anchor].weight += beliefs[slot].weight * shift
         beliefs[slot].weight *= stretch
         if base >= 0:
-            add_scaled(P[base], shift, P[place], self.size())
+            for j in range(self.size()):
+                P[base, j] += shift * P[place, j]
             for j in range(self.size()):
                 P[j, base] += shift * P[j, place]
         for j in range(self.size()):
@@ -262,7 +250,7 @@ def diagonal_newton(
     size: int, prior: float, drift: float, intercept_drift: float, cap: float
 ) -> DiagonalNewton:
     rule = StepRule(float(cap), records(1, rounds=0.0, trust=1.0, error=0.0, limit=math.inf))
-    beliefs = slot_records(size, weight=0.0, variance=prior, last_seen=0.0)
+    beliefs = records(size, weight=0.0, variance=prior, last_seen=0.0)
     beliefs[0].variance = max(prior, 1.0)
     return DiagonalNewton(
         float(prior), float(drift), float(intercept_drift), rule, beliefs, trial()

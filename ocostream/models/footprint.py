@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ocostream.core.lanes import SlotRecords
 
 FITS_IN_CACHE = 4096  # features
 _LEAST_SLOTS = 8
@@ -44,8 +43,6 @@ def nest_bytes(nest: object) -> int:
         if isinstance(item, tuple):
             headers += sys.getsizeof(item)
             unvisited += item
-        elif isinstance(item, SlotRecords):
-            unvisited.append(item.matrix)
         elif isinstance(item, np.ndarray):
             headers += _ARRAY_HEADER
             owner = item.base if isinstance(item.base, np.ndarray) else item

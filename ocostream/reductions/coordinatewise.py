@@ -6,9 +6,8 @@ from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
 from ocostream.core.jit import compiled
-from ocostream.core.lanes import any_of, total
 from ocostream.core.losses import Feedback
-from ocostream.core.protocols import Bettors, turns
+from ocostream.core.protocols import Bettors
 from ocostream.core.rows import Row
 
 
@@ -19,14 +18,14 @@ class CoordinatewiseLearner(NamedTuple):
 
     def dot(self, x: Row) -> float:
         margin = 0.0
-        for k in turns(self.bettors, x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             margin += self.bettors.bet(i) * value
-        return total(margin)
+        return margin
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        for k in turns(self.bettors, x.size()):
+        for k in range(x.size()):
             i, value = x.entry(k)
             gradient = feedback.slope * value
-            if any_of(gradient != 0.0):
+            if gradient != 0.0:
                 self.bettors.settle(i, gradient)
