@@ -1,31 +1,29 @@
-"""Compile a kernel through numba's disk cache, under a name that makes the cache safe.
+"""Compile a kernel, or load it from a disk cache that is never stale and mends itself.
 
-numba files its cache under the function's name and notices no edit to a callee. So the name is
-made to change with the argument types and with every source file that the kernel can reach.
+numba's own cache notices no edit to a callee, and runs a damaged entry's machine code. Here an
+entry is named after all that the kernel can reach, and starts with a checksum.
 """
 
 from __future__ import annotations
 
-import functools
 import gc
 import hashlib
-import pickle
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
 
 import numba
-from numba.core import event
 
-_PACKAGE = __name__.partition(".")[0]
-_IMPORT = re.compile(rf"^from ({_PACKAGE}[\w.]*) import", re.MULTILINE)
+from ocostream.core import numba_internals
+from ocostream.core.fingerprint import fingerprint, is_ours
+
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 _announcers: list[Callable[[], None]] = []
-_dispatchers: list[object] = []  # an entry point lives only as long as its dispatcher
+_kernels: list[object] = []  # an entry point lives only as long as its compiled code
 
 
 def announce_compiles(callback: Callable[[], None]) -> None:
@@ -37,24 +35,45 @@ def compile_cached(
     function: Any, signature: tuple[Any, ...], classes: Sequence[type], options: dict[str, Any]
 ) -> Callable[..., Any]:
     """Return the entry point of `function` for a signature that is built from `classes`."""
-    modules = {function.__module__, *(cls.__module__ for cls in classes)}
-    names = [f"{cls.__module__}.{cls.__qualname__}" for cls in classes]
-    sources = [_source(module) for module in sorted(_reachable(modules))]
-    digest = hashlib.sha256(f"{signature}{names}{''.join(sources)}".encode()).hexdigest()
+    versions = sys.version, numba.__version__, numba_internals.processor()
+    digest = fingerprint(function, str(signature), *classes, *versions)
     twin = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
+    twin.__qualname__ = f"{function.__name__}_{digest[:16]}"  # its machine code's name too
 
-    def build(cache: bool) -> Callable[..., Any]:
-        dispatcher = numba.njit(twin, cache=cache, **options)
-        _dispatchers.append(dispatcher)
-        return cast(Callable[..., Any], dispatcher.compile(signature))
+    path = None
+    # A user's own code is not in the digest.
+    if all(is_ours(source.__module__) for source in (function, *classes)):
+        with suppress(RuntimeError):  # no folder is writable
+            path = Path(numba_internals.cache_folder(twin), f"{twin.__qualname__}.nbc")
+    with _collecting_seldom():
+        if path and (data := _read(path)):
+            compiled = numba_internals.load_compiled(data)
+        else:
+            for callback in _announcers:
+                callback()
+            dispatcher = numba.njit(twin, **options)
+            dispatcher.compile(signature)
+            [compiled] = dispatcher.overloads.values()
+            if path and not compiled.library.has_dynamic_globals:  # which are addresses
+                _write(path, numba_internals.dump_compiled(compiled))
+    _kernels.append(compiled)
+    return cast(Callable[..., Any], compiled.entry_point)
 
-    with event.install_listener("numba:compile", _Announcer()), _collecting_seldom():
-        try:
-            # An entry that names a user's class would break later programs, which lack the class.
-            return build(cache=all(map(_is_ours, modules)))
-        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-            return build(cache=False)  # no folder is writable, or the entry is damaged
+
+def _read(path: Path) -> bytes | None:
+    """Return an entry, unless it is missing, damaged or still being written."""
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    checksum, data = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+    return data if hashlib.sha256(data).digest() == checksum else None
+
+
+def _write(path: Path, data: bytes) -> None:
+    with suppress(OSError):  # a full disk only costs the next process a compile
+        path.unlink(missing_ok=True)
+        path.write_bytes(hashlib.sha256(data).digest() + data)
 
 
 @contextmanager
@@ -66,37 +85,3 @@ def _collecting_seldom() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
-
-    def on_start(self, compile_event: object) -> None:
-        if not self.announced:
-            self.announced = True
-            for callback in _announcers:
-                callback()
-
-    def on_end(self, compile_event: object) -> None:
-        pass
-
-
-def _is_ours(module: str) -> bool:
-    return module.partition(".")[0] == _PACKAGE
-
-
-def _reachable(modules: Iterable[str]) -> set[str]:
-    """Return the package's modules among these, with all that they import from it."""
-    found: set[str] = set()
-    waiting = list(modules)
-    while waiting:
-        module = waiting.pop()
-        if module not in found and _is_ours(module):
-            found.add(module)
-            waiting += _IMPORT.findall(_source(module))
-    return found
-
-
-@functools.cache
-def _source(module: str) -> str:
-    return Path(cast(str, sys.modules[module].__file__)).read_text("utf-8")

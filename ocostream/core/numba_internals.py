@@ -5,11 +5,13 @@ otherwise do nothing in silence.
 """
 
 import inspect
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import codegen, compiler
+from numba.core import caching, codegen, compiler, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import make_overload_method_template
 from numba.extending import infer_getattr, overload
@@ -19,6 +21,26 @@ NO_REFERENCE_COUNTS = {"_nrt": False}  # numba itself refuses an option that it 
 for _name in ("codegen", "_optimize_final_module", "_finalize_final_module"):
     if not hasattr(codegen.JITCodeLibrary, _name):
         raise ImportError(f"numba {numba.__version__} lacks JITCodeLibrary.{_name}: use 0.68")
+
+
+def processor() -> str:
+    """Return the processor and the features that code is compiled for."""
+    return str(cpu_target.target_context.codegen().magic_tuple())
+
+
+def cache_folder(function: Callable[..., Any]) -> str:
+    """Return the first writable folder among those in which numba would cache a function."""
+    return str(caching.FunctionCache(function).cache_path)
+
+
+def dump_compiled(compiled: Any) -> bytes:
+    return bytes(serialize.dumps(compiled._reduce()))
+
+
+def load_compiled(data: bytes) -> Any:
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
+        return compiler.CompileResult._rebuild(cpu_target.target_context, *pickle.loads(data))
 
 
 def size_in_bytes(numba_type: Any) -> int:

@@ -51,17 +51,44 @@ def python(program, given=b"", cwd=None, **environment):
     return done.stdout.decode()
 
 
-def test_the_cache_is_used_until_a_callee_changes_or_it_is_damaged(run, tmp_path):
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_the_cache_is_used_until_code_that_the_kernel_reaches_changes(run, tmp_path):
+    mixer, package = tmp_path / "ocostream/learners/mlpoly.py", tmp_path / "ocostream"
     assert run() == ["1", "3.0"]
+
+    edit(mixer, "        mixed = mass", '        """A docstring."""\n        mixed = mass')
+    edit(mixer, "def ml_poly(", "def unused():\n    return 1\n\n\ndef ml_poly(")
+    edit(package / "models/coefficients.py", "@kernel", "# A comment.\n@kernel")
+    edit(package / "core/jit.py", '"""Make `function`', '"""Now make `function`')
+    edit(package / "core/losses.py", "quantile: float = 0.5", "quantile: float = 0.25")
     assert run() == ["0", "3.0"]
 
-    callee = tmp_path / "ocostream/learners/mlpoly.py"
-    callee.write_text(callee.read_text().replace("plain += forecast", "plain += 2 * forecast"))
+    edit(mixer, "plain += forecast", "plain += LARGEST_WEIGHT * forecast")
+    edit(mixer, "import Row\n", "import Row\nfrom ocostream.core.limits import LARGEST_WEIGHT\n")
+    assert run() == ["1", "3000000000000.0"]
+
+    edit(package / "core/limits.py", "LARGEST_WEIGHT = 1e12", "LARGEST_WEIGHT = 2.0")
     assert run() == ["1", "6.0"]
 
-    for entry in (tmp_path / "cache").rglob("*.nb[ic]"):
-        entry.write_bytes(entry.read_bytes()[:40])
+    edit(package / "core/jit.py", '"reassoc", ', "")
     assert run() == ["1", "6.0"]
+
+
+def with_a_flipped_byte(data):
+    place = data.index(b"\x7fELF") + 200 if b"\x7fELF" in data else len(data) // 2
+    return data[:place] + bytes([data[place] ^ 0xFF]) + data[place + 1 :]
+
+
+def test_a_damaged_entry_is_compiled_once_more_and_then_loaded_again(run, tmp_path):
+    assert run() == ["1", "3.0"]
+    for damaged in (lambda data: data[:40], lambda data: data[::-1], with_a_flipped_byte):
+        for entry in (tmp_path / "cache").rglob("*.nb[ic]"):
+            entry.write_bytes(damaged(entry.read_bytes()))
+        assert [run(), run()] == [["1", "3.0"], ["0", "3.0"]]
 
 
 @pytest.mark.parametrize("interpreted", ["0", "1"])
