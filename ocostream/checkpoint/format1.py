@@ -164,20 +164,18 @@ def upgraded_model(state: State, estimator: State) -> State:
 
 
 def _linear_model(old: State, has_classes: bool) -> State:
-    """Regroup a linear model's fields, and mark its scales to keep the rules of the release."""
+    """Regroup a linear model's fields, and mark its scales as `upgrades.scales` expects."""
     [(examples, weight, origin)] = old["totals"].tolist()
-    rules = {"rules": _record(format_1=1.0)}
     if has_classes:
-        drifts, offsets = _record(steepness=1e-3, shift=0.0), _record(variance=0.0).repeat(2)
-        calibration = old["calibration"] | {"drifts": drifts, "offsets": offsets}
-        labels = _tagged("labels.classes", {"calibration": calibration})
+        labels = _tagged("labels.classes", {"calibration": old["calibration"]})
     else:
-        units = {"scale": _tagged("scales", rules), "totals": _record(origin=origin)}
+        units = {"totals": _record(origin=origin)}
         kept = {name: old[name] for name in ("guard", "coverage")}
         labels = _tagged("labels.quantities", kept | {"units": _tagged("label_units", units)})
-    weights = _record(count=examples, total=weight, memory=math.inf)
+    mark = {"rules": _record(format_1=1.0)}
+    weights = _record(count=examples, total=weight)
     fields = {
-        "scaler": old["scaler"] | {"scales": old["scaler"]["scales"] | rules},
+        "scaler": old["scaler"] | {"scales": old["scaler"]["scales"] | mark},
         "learner": old["learner"],
         "labels": labels,
         "weight_unit": _tagged("weight_unit", {"totals": weights}),

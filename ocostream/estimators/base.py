@@ -46,7 +46,6 @@ class Estimator(base.Estimator):
     """How the job that trained it reads events. Without one, any text is a category."""
 
     _codes = CodeEncoder()
-    _stores_zeros = False  # as format 1 did, of a pandas Sparse column
 
     def _start(self, spec: ModelSpec) -> None:
         self._target = new_target(spec.objective)
@@ -121,7 +120,6 @@ class Estimator(base.Estimator):
             "target": self._target.state(),
             "schema": self.schema and self.schema.whole_state(),
             "coded": sorted(map(storable, self._codes.coded), key=repr),
-            "stores_zeros": self._stores_zeros,
             "decision": self._target.decision._asdict(),
         }
         return _ESTIMATOR.tag(fields)
@@ -137,7 +135,7 @@ class Estimator(base.Estimator):
         spec = dataclasses.replace(self.model_set.spec, trees=other.model_set.spec.trees)
         estimator = other.with_model_set(self.model_set.copy_under(spec))
         estimator.schema, estimator._target = copy.deepcopy((self.schema, self._target))
-        estimator._codes, estimator._stores_zeros = self._codes, self._stores_zeros
+        estimator._codes = self._codes
         return estimator
 
     def with_decision(self, decision: Decision) -> Self:
@@ -160,7 +158,6 @@ class Estimator(base.Estimator):
         if schema := fields.get("schema"):
             estimator.schema = Schema.from_whole_state(schema)
         estimator._codes = CodeEncoder(frozenset(map(hashable, fields.get("coded", []))))
-        estimator._stores_zeros = bool(fields.get("stores_zeros", True))
         decision = Decision(**{name: float(v) for name, v in fields.get("decision", {}).items()})
         return estimator.with_model_set(models).with_decision(decision)
 
@@ -188,8 +185,6 @@ class Estimator(base.Estimator):
         knows = self.model_set.lexicon.knows
         if learn and (new := [name for name in coded_columns(X) if not knows(column_key(name))]):
             self._codes = CodeEncoder(self._codes.coded.union(new))
-        if self._stores_zeros:
-            return encode(X, self._codes)
         return encode_sparse_frame(X, self._codes)
 
     def _note(self, encoded: Encoded) -> None:

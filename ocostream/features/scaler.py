@@ -86,7 +86,7 @@ class Scaler(NamedTuple):
             if position == ABSENT:
                 position, changed = self.admit(key, value, raw), True
             feature = self.scales.features[non_negative(position)]
-            if value == 0.0 and self.standardize and not self.scales.is_format_1():
+            if value == 0.0 and self.standardize:
                 changed |= self.note_zero(position)
                 if feature.level == UNCENTRED:
                     continue
@@ -146,7 +146,7 @@ class Scaler(NamedTuple):
             return position
         totals.numbers += 1.0
         totals.is_text = not self.is_tabular(raw)
-        may_be_a_flag = (value == 0.0 or value == 1.0) and not self.scales.is_format_1()
+        may_be_a_flag = value == 0.0 or value == 1.0
         if self.fit_intercept and not (totals.is_text or may_be_a_flag):
             feature.level, feature.centre = INTERCEPT, bounded(value, LARGEST_VALUE)
         return position
@@ -155,15 +155,14 @@ class Scaler(NamedTuple):
         totals = self.totals[0]
         if totals.counted != totals.rows:
             totals.counted, totals.present = totals.rows, 0.0
-            zeros_count = self.scales.is_format_1()
             for value in raw.values:
-                totals.present += math.isfinite(value) and (value != 0.0 or zeros_count)
+                totals.present += math.isfinite(value) and value != 0.0
         return bool(totals.numbers <= max(_SURELY_A_TABLE, 2.0 * totals.present))
 
     def zero_is_absent(self, position: int) -> bool:
         """Whether the number is sparse, or is a positive one that has had gaps and never a zero."""
         feature = self.scales.features[non_negative(position)]
-        if feature.level == INTERCEPT or not self.standardize or self.scales.is_format_1():
+        if feature.level == INTERCEPT or not self.standardize:
             return False
         is_positive = feature.centre > 0.0 and not 0.0 < feature.centre * feature.gain < 1.0
         is_like_a_word = is_positive and self.scales.histories[position].zeros == 0.0
@@ -198,14 +197,14 @@ class Scaler(NamedTuple):
         stretch, shift = self.scales.step(position)
         # A word's first values differ by chance, and its weight should not follow them.
         is_new_word = self.totals[0].is_text and feature.level == UNCENTRED and feature.seen < FEW
-        if self.scales.is_format_1() or not is_new_word:
+        if not is_new_word:
             rescale(learner, int(feature.slot), stretch, shift, max(int(feature.level), INTERCEPT))
 
     def is_a_column(self, position: int) -> bool:
         """Whether a number that began sparse has proved to be neither a flag nor a word."""
         feature, totals = self.scales.features[position], self.totals[0]
         history = self.scales.histories[position]
-        if totals.is_text or feature.seen < FEW or self.scales.is_format_1():
+        if totals.is_text or feature.seen < FEW:
             return False
         if self.scales.variation(position) == 0.0:
             return False
@@ -219,7 +218,7 @@ class Scaler(NamedTuple):
         feature, history = self.scales.features[position], self.scales.histories[position]
         feature.seen += history.zeros
         self.scales.watch.start(position, self.scales.sums(position))
-        if feature.seen > self.totals[0].rows and not self.scales.is_format_1():
+        if feature.seen > self.totals[0].rows:
             feature.level = history.level
         else:
             self.give_level(position)

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, NamedTuple
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Records, records
 from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled
@@ -24,7 +24,7 @@ INTERCEPT = 0  # its slot
 UNCENTRED = -1
 FEW = 8.0  # values
 
-_TRIM, _TRIM_IN_FORMAT_1 = 4.0, 6.0  # in deviations: the most that one value counts for in a scale
+_TRIM = 4.0  # in deviations: the most that one value counts for in a scale
 # Not round numbers, or rounding would break ties on whole-number columns.
 _GROWTH, _GROWTH_OF_WORDS = 0.27, 1.27
 _MEMORY = 65536.0  # values behind a scale
@@ -34,7 +34,7 @@ _SETTLING_STEPS = 12.0
 _RUNAWAY = 1e3  # a growth over steps in a row, past which no weight should follow the scale
 
 
-@stored("scales")
+@stored("scales", version=2, upgrade=upgrades.scales)
 @compiled
 class Scales(NamedTuple):
     """What every row needs of a feature fills one cache line; the rest is in `histories`."""
@@ -42,11 +42,6 @@ class Scales(NamedTuple):
     features: Annotated[Records, "features"]
     histories: Annotated[Records, "histories"]
     watch: Annotated[ScaleWatch, "watch"]
-    rules: Annotated[Records, "rules"]
-
-    def is_format_1(self) -> bool:
-        """Whether it was learnt when a zero was a value like any other, and no evidence faded."""
-        return bool(self.rules[0].format_1)
 
     def scaled(self, position: int, value: float) -> float:
         feature = self.features[non_negative(position)]
@@ -63,7 +58,8 @@ class Scales(NamedTuple):
                 self.restart(position, value)  # a run of sentinels has ended
                 return True
             feature.gain, feature.due = 1.0 / distance, 0.0
-        self.add(position, self.trimmed(position, value))
+        z = bounded(self.scaled(position, value), _TRIM)
+        feature.total, feature.squares = feature.total + z, feature.squares + z * z
         is_due = bool(feature.seen + feature.squares > feature.due)
         if not (is_due or int(feature.seen) % PATIENCE == 0) or self.evidence(position) < PATIENCE:
             return is_due
@@ -73,16 +69,6 @@ class Scales(NamedTuple):
         if verdict == LOST:
             self.restart(position, value)
         return verdict == LOST or (is_due and verdict == FITS)
-
-    def trim(self) -> float:
-        return _TRIM_IN_FORMAT_1 if self.is_format_1() else _TRIM
-
-    def trimmed(self, position: int, value: float) -> float:
-        return bounded(self.scaled(position, value), self.trim())
-
-    def add(self, position: int, z: float) -> None:
-        feature = self.features[non_negative(position)]
-        feature.total, feature.squares = feature.total + z, feature.squares + z * z
 
     def expect(self, position: int) -> None:
         """Ask early for what a step reads, if a value of the usual size would bring one."""
@@ -129,11 +115,11 @@ class Scales(NamedTuple):
         shift = 0.0 if feature.level == UNCENTRED else mean
         # A flag that was long 0 would otherwise come out as dozens of deviations.
         stretch = math.sqrt(max(feature.squares / count - shift * shift, 0.1))
-        if self.watch.mostly_repeats(position) and not self.is_format_1():
+        if self.watch.mostly_repeats(position):
             stretch = max(stretch, 1.0)  # or trimming the rare other values would never stop
         feature.centre += shift / feature.gain
         feature.gain = min(max(feature.gain / stretch, 0.1 / LARGEST_VALUE), LARGEST_VALUE)
-        kept = 1.0 if self.is_format_1() or count < FEW else _KEPT
+        kept = 1.0 if count < FEW else _KEPT
         count = feature.squares = min(kept * count, _MEMORY)
         self.histories[position].forgotten = feature.seen - count
         feature.total = count * (mean - shift) / stretch
@@ -145,7 +131,7 @@ class Scales(NamedTuple):
             return 1.0, 0.0
         history = self.histories[position]
         history.stretched = max(history.stretched * stretch, 1.0) if stretch > 1.1 else 1.0
-        if history.stretched > _RUNAWAY and not self.is_format_1():
+        if history.stretched > _RUNAWAY:
             history.stretched = _RUNAWAY
             return 1.0, 0.0
         return stretch, shift
@@ -184,4 +170,4 @@ def scales(size: int) -> Scales:
         settling=0.0,  # how many more steps go unreported, after a restart
         stretched=0.0,
     )
-    return Scales(features, histories, scale_watch(size), records(1, format_1=0.0))
+    return Scales(features, histories, scale_watch(size))

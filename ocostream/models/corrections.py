@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Records, records
 from ocostream.core.jit import compiled
 from ocostream.core.losses import sigmoid
 from ocostream.core.vectors import bounded
+
+_DRIFT = 1e-4  # the variance by which a calibration's terms are expected to move in a row
 
 
 @stored("label_guard")
@@ -47,7 +49,7 @@ class LabelGuard(NamedTuple):
         return label if tamed == error else margin + (label - margin) * (tamed / error)
 
 
-@stored("calibration")
+@stored("calibration", version=2, upgrade=upgrades.calibration)
 @compiled
 class Calibration(NamedTuple):
     """Turns a hinge margin m into sigmoid(a m ± b), with an `a` and a `b` for each sign of m.
@@ -57,7 +59,6 @@ class Calibration(NamedTuple):
 
     sides: Annotated[Records, "sides"]
     offsets: Annotated[Records, "offsets"]
-    drifts: Annotated[Records, "drifts"]
 
     def probability(self, margin: float) -> float:
         k = int(margin > 0.0)
@@ -65,7 +66,7 @@ class Calibration(NamedTuple):
         return sigmoid(self.sides[k].steepness * margin + sign * self.offsets[k].shift)
 
     def learn(self, margin: float, label: float, weight: float) -> None:
-        k, p, drifts = int(margin > 0.0), self.probability(margin), self.drifts[0]
+        k, p = int(margin > 0.0), self.probability(margin)
         side, offset, sign = self.sides[k], self.offsets[k], 2.0 * k - 1.0
         side_gain, offset_gain = side.variance * margin, offset.variance * sign
         curvature, spread = weight * p * (1.0 - p), side_gain * margin + offset_gain * sign
@@ -73,8 +74,8 @@ class Calibration(NamedTuple):
         step, shrink = weight * (p - label) * damping, curvature * damping
         side.steepness = max(side.steepness - bounded(side_gain * step, 1.0), 0.01)
         offset.shift = max(offset.shift - bounded(offset_gain * step, 1.0), 0.0)
-        side.variance = max(side.variance - side_gain * side_gain * shrink, 0.0) + drifts.steepness
-        offset.variance += drifts.shift - offset_gain * offset_gain * shrink
+        side.variance = max(side.variance - side_gain * side_gain * shrink, 0.0) + _DRIFT
+        offset.variance += _DRIFT - offset_gain * offset_gain * shrink
 
 
 @stored("coverage")
@@ -107,7 +108,7 @@ def label_guard() -> LabelGuard:
 
 def calibration() -> Calibration:
     sides, offsets = records(2, steepness=1.5, variance=1.0), records(2, shift=0.0, variance=1.0)
-    return Calibration(sides, offsets, records(1, steepness=1e-4, shift=1e-4))
+    return Calibration(sides, offsets)
 
 
 def quantile_offset() -> QuantileOffset:

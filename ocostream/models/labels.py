@@ -86,7 +86,7 @@ class QuantityLabels(NamedTuple):
     def learn(self, lesson: Lesson) -> Loss:
         """Return the loss that the learner is to see: in its units, and with outliers held."""
         x, given, weight, margin, served, examples = lesson
-        units, is_format_1 = self.units, self.units.scale.is_format_1()
+        units = self.units
         if not self.standardize:
             return Loss(self.kind, given, weight, self.quantile)
         if examples == 0.0 and units.fit_intercept:
@@ -98,17 +98,14 @@ class QuantityLabels(NamedTuple):
         label, largest_value = units.inner(units.held(given)), x.largest()
         # A far-out feature is followed in predicting, but its row is given less weight.
         pull = _FAR_OUT / max(largest_value, _FAR_OUT)
-        if not is_format_1:
-            self.guard.hold(units.largest_error())
-            self.coverage.hold(units.largest_error())
-            plausibility = self.guard.plausibility(abs(label - margin))
-            is_belied = is_ordinary and largest_value > _ORDINARY  # a far value, and a usual label
-            pull = pull * pull * plausibility if is_belied else math.sqrt(pull)
+        self.guard.hold(units.largest_error())
+        self.coverage.hold(units.largest_error())
+        plausibility = self.guard.plausibility(abs(label - margin))
+        is_belied = is_ordinary and largest_value > _ORDINARY  # a far value, and a usual label
+        pull = pull * pull * plausibility if is_belied else math.sqrt(pull)
         excess = bounded((given - served) / units.unit(), self.guard.limit())
         label = self.guard.tame(label, margin, examples >= FEW)
         if self.kind != SQUARED and units.fit_intercept:
-            if is_format_1:
-                excess = math.copysign(label - margin, given - served)
             self.coverage.learn(self.quantile, excess, weight)
         return Loss(self.kind, label, weight * pull, self.quantile)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, NamedTuple
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Records, records
 from ocostream.core.jit import compiled
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
@@ -80,7 +80,7 @@ class LabelUnits(NamedTuple):
         return self.unit() > 0.0
 
 
-@stored("weight_unit")
+@stored("weight_unit", version=2, upgrade=upgrades.weight_unit)
 @compiled
 class WeightUnit(NamedTuple):
     """Only the ratios of sample weights should count, so each is divided by their recent mean."""
@@ -99,7 +99,7 @@ class WeightUnit(NamedTuple):
             if totals.total > _HEAVY * totals.heaviest * totals.count:  # the units have shrunk
                 totals.count, totals.total, totals.peak = 0.0, 0.0, totals.heaviest
             totals.heaviest = totals.rows = 0.0
-        if totals.count >= totals.memory:
+        if totals.count >= _MEMORY:
             totals.total -= totals.total / totals.count
             totals.count -= 1.0
         totals.count += 1.0
@@ -123,6 +123,4 @@ def label_units(fit_intercept: bool) -> LabelUnits:
 
 
 def weight_unit() -> WeightUnit:
-    return WeightUnit(
-        records(1, count=0.0, total=0.0, memory=_MEMORY, peak=0.0, heaviest=0.0, rows=0.0)
-    )
+    return WeightUnit(records(1, count=0.0, total=0.0, peak=0.0, heaviest=0.0, rows=0.0))

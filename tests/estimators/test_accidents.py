@@ -19,7 +19,6 @@ from ocostream import (
 )
 from ocostream.recipes import MLPoly
 from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
-from tests.checkpoint.golden.generate import FOLDER
 from tests.estimators.streams import loop, mean_loss
 from tests.estimators.test_healing import Accident, clean_stream, harm
 
@@ -136,13 +135,6 @@ def test_sparse_columns_beside_others_equal_the_dicts_that_leave_their_zeros_out
     by_batch, by_row = REGRESSOR.clone(), REGRESSOR.clone()
     assert by_batch.predict_learn_many(X, y).tolist() == loop(by_row, rows, y).tolist()
     assert by_batch.weights == by_row.weights
-
-
-def test_a_model_of_format_1_reads_a_sparse_column_s_zeros_as_it_did(tmp_path):
-    ocostream.save(ocostream.load(FOLDER / "regression.ckpt"), tmp_path / "again")
-    model = ocostream.load(tmp_path / "again")
-    X = pd.DataFrame({name: [0.0, 1.0] for name in model.weights if "=" not in name})
-    assert model.predict_many(X.astype(pd.SparseDtype(float, 0.0))).equals(model.predict_many(X))
 
 
 def coded_frame():

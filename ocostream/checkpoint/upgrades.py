@@ -1,0 +1,46 @@
+"""From each stored thing's older versions to today's, plain data to plain data.
+
+What comes out gives the same next answer, and then learns by today's rules. The numbers here
+describe the releases that wrote those versions, so they never change.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ocostream.checkpoint.codec import State
+
+
+def scales(fields: State, version: int) -> State:
+    """Version 1 marked a model from format 1, in which a zero was a value like any other.
+
+    A number with gaps reads a zero in that way once it has met one.
+    """
+    if "rules" in fields and fields.pop("rules")["format_1"].any():
+        has_gaps = fields["features"]["level"] > 0
+        fields["histories"] = _changed(fields["histories"], zeros=has_gaps)
+    return fields
+
+
+def weight_unit(fields: State, version: int) -> State:
+    """Version 1 stored how many weights it remembers, which for a model from format 1 was all."""
+    totals = fields["totals"]
+    kept = 2048.0 / np.maximum(totals["count"], 2048.0)
+    recent = {name: kept * totals[name] for name in ("count", "total")}
+    return {"totals": _changed(totals, memory=None, **recent)}
+
+
+def calibration(fields: State, version: int) -> State:
+    """Version 1 stored its drifts, which a model from format 1 had other values for."""
+    return {name: value for name, value in fields.items() if name != "drifts"}
+
+
+def _changed(records: NDArray[Any], **changes: NDArray[Any] | None) -> NDArray[Any]:
+    """Return a copy of the records with these fields set or, given None, left out."""
+    fields = {name: records[name] for name in records.dtype.names or ()} | changes
+    kept = {name: values for name, values in fields.items() if values is not None}
+    dtype = np.dtype([(name, np.float64) for name in kept])
+    return np.stack(list(kept.values()), axis=1, dtype=np.float64).view(dtype)[:, 0]
