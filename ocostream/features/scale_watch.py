@@ -45,14 +45,14 @@ class ScaleWatch(NamedTuple):
         mark.seen, mark.total, mark.squares = sums
         mark.changes = mark.jumps = 0.0
 
-    def look(self, position: int, sums: Sums, value: float, centre: float, gain: float) -> int:
+    def look(self, position: int, sums: Sums, value: float, centre: float, per_scale: float) -> int:
         """Return FITS, LOST or, for a run that is far out but still short, DOUBTFUL."""
         mark = self.marks[position]
         count = max(sums.seen - mark.seen, 1.0)
         mean, square = (sums.total - mark.total) / count, (sums.squares - mark.squares) / count
         variance = square - mean * mean if centre else square
-        is_far = abs(value - centre) * gain > FAR
-        jump, is_new = min(abs(value - mark.latest) * gain, 1.0), value != mark.latest
+        is_far = abs(value - centre) * per_scale > FAR
+        jump, is_new = min(abs(value - mark.latest) * per_scale, 1.0), value != mark.latest
         mark.latest = value
         mark.repeats += (1.0 - is_new - mark.repeats) / 4.0
         if mark.seen > 0.0 and square > _MOSTLY_FAR and is_far:
@@ -60,7 +60,7 @@ class ScaleWatch(NamedTuple):
         if mark.seen == 0.0 or variance >= _QUIET:
             self.start(position, sums)
             return FITS
-        # A constant says nothing about a scale, and a time or a slow level is quiet in any run.
+        # A constant says nothing about a scale, and a time or a slow trend is quiet in any run.
         mark.changes += is_new
         mark.jumps += jump * jump
         if variance < _ROUNDING:

@@ -67,11 +67,11 @@ class Scaler(NamedTuple):
             if value == 0.0 and self.zero_is_absent(position):
                 continue
             feature = self.scales.features[non_negative(position)]
-            slot, level = int(feature.slot), feature.level
+            slot, presence_slot = int(feature.slot), int(feature.level)
             row.put(size, slot, bounded(self.scales.scaled(position, value), self.clip))
             size += 1
-            if level > INTERCEPT:
-                row.put(size, int(level), 1.0)
+            if presence_slot > INTERCEPT:
+                row.put(size, presence_slot, 1.0)
                 size += 1
         return row.first(size)
 
@@ -103,12 +103,12 @@ class Scaler(NamedTuple):
         """Whether each slot in use belongs to exactly one feature."""
         arrays = self.scales.features[:], self.scales.histories
         features, histories = (array[: self.table.size()] for array in arrays)
-        levels, count = histories["level"], self.totals[0].slots
-        owned = sorted([*features["slot"].tolist(), *levels[levels != INTERCEPT].tolist()])
+        presence, count = histories["level"], self.totals[0].slots
+        owned = sorted([*features["slot"].tolist(), *presence[presence != INTERCEPT].tolist()])
         return bool(
             1 + len(owned) == count <= len(self.table.keys)
             and owned == list(range(1, len(owned) + 1))
-            and ((features["level"] == levels) | (features["level"] == UNCENTRED)).all()
+            and ((features["level"] == presence) | (features["level"] == UNCENTRED)).all()
             and not any(as_floats(array)[self.table.size() :].any() for array in arrays)
         )
 
@@ -184,7 +184,7 @@ class Scaler(NamedTuple):
         if totals.is_text and feature.seen < min(FEW, totals.rows / 2.0):
             self.scales.uncentre(position)  # a sparse feature, met before the rows looked sparse
         elif feature.level == INTERCEPT:
-            self.give_level(position)
+            self.give_presence_slot(position)
         else:
             return False
         return True
@@ -221,9 +221,9 @@ class Scaler(NamedTuple):
         if feature.seen > self.totals[0].rows:
             feature.level = history.level
         else:
-            self.give_level(position)
+            self.give_presence_slot(position)
 
-    def give_level(self, position: int) -> None:
+    def give_presence_slot(self, position: int) -> None:
         history = self.scales.histories[position]
         if history.level == INTERCEPT:  # an uncentred word keeps its slot, in case it returns
             history.level = self.new_slot()

@@ -152,13 +152,13 @@ class LearntPriorNewton(NamedTuple):
             self.move_frequent(self.newton.slot_places[slot])
 
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
-        """Start again after a trial in which the blend did far better, as after an accident."""
+        """Start again after a block in which the blend did far better, as after an accident."""
         ratio = _BEATEN if loss.kind == SQUARED else math.sqrt(_BEATEN)
         paid, allowed = self.newton.diagonal.charge(loss, margin), ratio * loss.of_quantity(mix)
-        if self.newton.diagonal.trial.is_lost(paid, allowed):
+        if self.newton.diagonal.restart_rule.is_due(paid, allowed):
             self.restart(loss.label)
 
-    def restart(self, level: float) -> None:
+    def restart(self, intercept: float) -> None:
         """Rare slots may be many, so each is cleared only when it is next seen."""
         newton, diagonal = self.newton, self.newton.diagonal
         self.totals[0].restarted = diagonal.rule.totals[0].rounds + 1.0
@@ -170,7 +170,7 @@ class LearntPriorNewton(NamedTuple):
             for j in range(newton.size()):
                 newton.covariance[place, j] = 0.0
             newton.covariance[place, place] = self.slot_priors[slot] = diagonal.prior
-            diagonal.slot_beliefs[slot].weight = 0.0 if slot else level
+            diagonal.slot_beliefs[slot].weight = 0.0 if slot else intercept
 
 
 def learnt_prior_newton(newton: FullNewton) -> LearntPriorNewton:

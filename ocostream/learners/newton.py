@@ -21,13 +21,13 @@ from ocostream.core.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, Loss, sigmoid
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
-from ocostream.learners.trial import Trial, trial
 
 _INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute errors
 HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
 MEMORY = 100.0  # rounds behind a running mean, and the most that a rare feature drifts for
 _RUINED = 1e4  # times the blend's loss
 _ROUNDING = 2.0**-53
+_RESTART_BLOCK = 512.0  # rounds
 _FREQUENT = 50  # a feature in one row of this many earns a place in a full covariance
 
 
@@ -74,6 +74,24 @@ class StepRule(NamedTuple):
         return float(margin / (16.0 / math.pi + 2.0 * spread))
 
 
+@stored("trial")
+@compiled
+class RestartRule(NamedTuple):
+    """Tells a member of a blend when it has done so badly that it should start again."""
+
+    totals: Annotated[Records, "totals"]
+
+    def is_due(self, paid: float, allowed: float) -> bool:
+        """Count a round. Return whether it ends a block in which more was paid than allowed."""
+        totals = self.totals[0]
+        totals.rounds += 1.0
+        totals.behind += paid - allowed
+        if totals.rounds < _RESTART_BLOCK:
+            return False
+        is_behind, totals.rounds, totals.behind = totals.behind > 0.0, 0.0, 0.0
+        return bool(is_behind)
+
+
 @stored("newton.diagonal")
 @compiled
 class DiagonalNewton(NamedTuple):
@@ -84,7 +102,7 @@ class DiagonalNewton(NamedTuple):
     intercept_drift: float
     rule: Annotated[StepRule, "rule"]
     slot_beliefs: Annotated[Records, "beliefs"]
-    trial: Annotated[Trial, "trial"]
+    restart_rule: Annotated[RestartRule, "trial"]
 
     def dot(self, x: Row) -> float:
         totals, margin = self.rule.totals[0], 0.0
@@ -127,7 +145,7 @@ class DiagonalNewton(NamedTuple):
 
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after an accident. Short of one, its drift soon mends it."""
-        if self.trial.is_lost(self.charge(loss, margin), _RUINED * loss.of_quantity(mix)):
+        if self.restart_rule.is_due(self.charge(loss, margin), _RUINED * loss.of_quantity(mix)):
             self.rule.totals[0].error = 0.0
             for i in range(len(self.slot_beliefs)):
                 belief = self.slot_beliefs[i]
@@ -252,8 +270,9 @@ def diagonal_newton(
     rule = StepRule(float(cap), records(1, rounds=0.0, trust=1.0, error=0.0, limit=math.inf))
     beliefs = records(size, weight=0.0, variance=prior, last_seen=0.0)
     beliefs[0].variance = max(prior, 1.0)
+    restart_rule = RestartRule(records(1, rounds=0.0, behind=0.0))
     return DiagonalNewton(
-        float(prior), float(drift), float(intercept_drift), rule, beliefs, trial()
+        float(prior), float(drift), float(intercept_drift), rule, beliefs, restart_rule
     )
 
 

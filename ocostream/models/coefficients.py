@@ -42,8 +42,8 @@ def coefficients(model: LinearModel, names: list[Hashable]) -> Coefficients:
         return point.take(np.asarray(slots, np.int64))
 
     slopes = weights_at(features["slot"]) * features["gain"]
-    levels = np.where(features["level"] > INTERCEPT, weights_at(features["level"]), 0.0)
-    constants = levels - slopes * features["centre"]
+    if_present = np.where(features["level"] > INTERCEPT, weights_at(features["level"]), 0.0)
+    constants = if_present - slopes * features["centre"]
     usual = 2 * features["seen"] > model.scaler.totals[0].rows - born
     # A word that is always given the same value has no slope, so its weight is in its constant.
     flags = ~usual & (features["gain"] == 0.0) & (np.abs(features["centre"]) > 1.0 / LARGEST_VALUE)

@@ -50,8 +50,8 @@ class LabelUnits(NamedTuple):
 
     def largest_error(self) -> float:
         """Return, in the learner's units, an error that only a wild learner could pass."""
-        gain = self.scale.features[0].gain * self.totals[0].unit
-        return float(2.0 * _FARTHEST / gain) if gain > 0.0 else math.inf
+        per_scale = self.scale.features[0].gain * self.totals[0].unit
+        return float(2.0 * _FARTHEST / per_scale) if per_scale > 0.0 else math.inf
 
     def deviations(self, label: float) -> float:
         return abs(self.scale.scaled(0, label))
@@ -59,7 +59,7 @@ class LabelUnits(NamedTuple):
     def observe(self, label: float, margin: float) -> bool:
         """Take in a label, given the learner's margin. Return whether it is fit to learn from."""
         totals, feature = self.totals[0], self.scale.features[0]
-        centre, gain = feature.centre, feature.gain
+        centre, per_scale = feature.centre, feature.gain
         error = totals.origin + totals.unit * margin - label
         is_stray = self.deviations(label) > FAR and 2.0 * abs(error) > abs(label - centre)
         totals.strays = totals.strays + 1.0 if is_stray and feature.seen >= FEW else 0.0
@@ -71,7 +71,7 @@ class LabelUnits(NamedTuple):
         if self.scale.measure(0, label):
             is_settling = self.scale.is_settling(0)
             if is_settling and was_settled:
-                totals.average, totals.deviation = self.inner(centre), 1.0 / gain / totals.unit
+                totals.average, totals.deviation = self.inner(centre), 1.0 / per_scale / totals.unit
             self.scale.step(0)
             if is_settling:
                 totals.unit = 1.0 / feature.gain / totals.deviation if feature.gain else 0.0

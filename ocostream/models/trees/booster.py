@@ -20,9 +20,9 @@ from ocostream.features.raw import RawRow
 from ocostream.models.running_unit import RunningUnit, running_unit
 from ocostream.models.trees.columns import MAX_TEXT_COLUMNS, TreeColumns, single, tree_columns
 from ocostream.models.trees.derivatives import TreeLoss
-from ocostream.models.trees.forest import ADDED, CURVATURE, GROWN, Forest, forest
+from ocostream.models.trees.forest import ADDED, GROWN, SUM_HESSIANS, Forest, forest
 from ocostream.models.trees.label_range import LabelRange, label_range
-from ocostream.models.trees.staleness import Staleness, staleness
+from ocostream.models.trees.staleness import DriftDetector, drift_detector
 from ocostream.models.trees.trust import MOST_TRUST, Trust, trust
 from ocostream.models.trees.window import WINDOW, Window, window
 from ocostream.models.units import WeightUnit, weight_unit
@@ -31,7 +31,7 @@ MEMO_WIDTH = 2 * MAX_TEXT_COLUMNS
 FIRST_TREE, FEWEST_ROWS_A_TREE = 16, 4  # rows
 # A class's trees are fitted on top of this share of its linear margin, which is often too sure.
 OFFSET_SHARE = 0.6
-DAMPING = np.float32(2.0)  # added to a leaf's curvature
+L2_FOR_LEAVES = np.float32(2.0)  # added to a leaf's sum of hessians
 
 # The trees and their depth. A label of two classes tells least, and more trees did no better on it.
 _FORESTS = {LOGISTIC: (64, 7), SQUARED: (128, 7), QUANTILE: (128, 7), SOFTMAX: (128, 8)}
@@ -61,7 +61,7 @@ class Booster(NamedTuple):
     window: Annotated[Window, "window"]
     forest: Annotated[Forest, "forest"]
     trust: Annotated[Trust, "trust"]
-    staleness: Annotated[Staleness, "staleness"]
+    drift: Annotated[DriftDetector, "staleness"]
     label_range: Annotated[LabelRange, "label_range"]
     residual_unit: Annotated[RunningUnit, "residual_unit"]
     weight_unit: Annotated[WeightUnit, "weight_unit"]
@@ -74,7 +74,7 @@ class Booster(NamedTuple):
     scratch_sums: Singles
     """By output, the row's leaves as grown and then what was added to them."""
     scratch_point: Singles
-    """One row's margins, slopes and curvatures, and then its label."""
+    """One row's margins, slopes and hessians, and then its label."""
 
     def rows(self) -> int:
         return int(self.columns.totals[0].rows)
@@ -101,7 +101,7 @@ class Booster(NamedTuple):
         return self.is_due() or has_candidates or self.totals[0].is_stale != 0.0
 
     def is_due(self) -> bool:
-        return bool(self.rows() >= self.totals[0].due) and not self.staleness.is_wary()
+        return bool(self.rows() >= self.totals[0].due) and not self.drift.is_warning()
 
     def look_up(self, raw: RawRow, offsets: Floats, memo: Singles) -> None:
         """Find a row's leaves. A `memo` from `remember` gives its categories as they were then."""
@@ -141,31 +141,34 @@ class Booster(NamedTuple):
         raw: RawRow,
         offsets: Floats,
         outputs: Floats,
-        way_back: float,
+        correction: float,
         label: float,
         weight: float,
         sources: Sources,
     ) -> None:
-        """Learn the row that was looked up, given what was served for it."""
+        """Learn the row that was looked up, given what was served for it.
+
+        `correction` is what would have brought the linear prediction into the labels' range.
+        """
         code, count, share = self.code(label), len(offsets), OFFSET_SHARE
         weight = self.weight_unit.relative(weight)
         if not self.has_classes():
-            self.learn_range(offsets[0], way_back, label, weight)
+            self.learn_range(offsets[0], correction, label, weight)
             # The first residual is the label's distance from zero, which tells nothing.
             label, share = self.residual_unit.measure((label - offsets[0]) * (self.rows() > 0)), 0.0
         point = self.scratch_point
-        margins, slopes, curvatures = point[0, :count], point[1, :count], point[2, :count]
+        margins, slopes, hessians = point[0, :count], point[1, :count], point[2, :count]
         point[3, 0, 0] = label
 
         # Score the linear part, the trees as they were grown, and then what was served.
         linear_error = grown_error = error = 0.0
         for turn in range(3):
-            level = self.trust.level() if turn else 0.0
+            trust_factor = self.trust.level() if turn else 0.0
             for k in range(count):
-                served = (offsets[k] if share else 0.0) + level * outputs[k]
+                served = (offsets[k] if share else 0.0) + trust_factor * outputs[k]
                 grown = share * offsets[k] + self.scratch_sums[k, 0]
                 margins[k, 0] = grown if turn == 1 else served
-            self.loss.differentiate(margins, point[3, 0], 1.0, slopes, curvatures)
+            self.loss.differentiate(margins, point[3, 0], 1.0, slopes, hessians)
             linear_error, grown_error = grown_error, error
             error = self.squared_error(margins[0, 0] - label, slopes)
         self.note_spread(margins[0, 0] - label)
@@ -173,9 +176,7 @@ class Booster(NamedTuple):
         for k in range(count):
             slope += slopes[k, 0] * outputs[k]
         self.trust.learn(weight * slope)
-        self.totals[0].is_stale = self.staleness.observe(
-            weight * linear_error, weight * grown_error
-        )
+        self.totals[0].is_stale = self.drift.observe(weight * linear_error, weight * grown_error)
 
         t = self.age() % WINDOW
         self.window.put(t, self.scratch_row, self.columns.width())
@@ -183,8 +184,8 @@ class Booster(NamedTuple):
         for k in range(count):
             self.window.margins[k, t] = share * offsets[k] + self.scratch_sums[k, 0]
             margins[k, 0] = self.window.margins[k, t] + self.scratch_sums[k, 1]
-        self.loss.differentiate(margins, point[3, 0], self.totals[0].spread, slopes, curvatures)
-        self.step_leaves(slopes, curvatures, weight)
+        self.loss.differentiate(margins, point[3, 0], self.totals[0].spread, slopes, hessians)
+        self.step_leaves(slopes, hessians, weight)
         self.columns.learn(raw, code, sources)
 
     def squared_error(self, residual: float, slopes: Singles) -> float:
@@ -196,22 +197,24 @@ class Booster(NamedTuple):
             total += slopes[k, 0] ** 2
         return total
 
-    def learn_range(self, offset: float, way_back: float, label: float, weight: float) -> None:
+    def learn_range(self, offset: float, correction: float, label: float, weight: float) -> None:
         unit = self.residual_unit.size() or math.inf
         residual = bounded((offset - label) / unit, _FAR)
         slope = residual if self.loss.kind == SQUARED else self.loss.pinball_slope(residual)
-        self.label_range.learn(label, bounded(way_back / unit, _FAR), weight * slope)
+        self.label_range.learn(label, bounded(correction / unit, _FAR), weight * slope)
 
-    def step_leaves(self, slopes: Singles, curvatures: Singles, weight: float) -> None:
+    def step_leaves(self, slopes: Singles, hessians: Singles, weight: float) -> None:
         """Take a small Newton step in each of the row's leaves, to keep up between regrowths."""
         leaves = self.forest.leaves
         for k in range(len(slopes)):
             pull = np.float32(self.forest.unit() * weight * slopes[k, 0])
-            curvature = np.float32(weight * curvatures[k, 0])
+            hessian = np.float32(weight * hessians[k, 0])
             for tree in range(self.trees()):
                 leaf = non_negative(self.scratch_leaves[tree])
-                leaves[tree, leaf, k, CURVATURE] += curvature
-                leaves[tree, leaf, k, ADDED] -= pull / (leaves[tree, leaf, k, CURVATURE] + DAMPING)
+                leaves[tree, leaf, k, SUM_HESSIANS] += hessian
+                leaves[tree, leaf, k, ADDED] -= pull / (
+                    leaves[tree, leaf, k, SUM_HESSIANS] + L2_FOR_LEAVES
+                )
 
     def note_spread(self, residual: float) -> None:
         totals, paid = self.totals[0], residual * self.loss.pinball_slope(residual)
@@ -260,7 +263,7 @@ def booster(loss: TreeLoss, max_features: int, capacity: Capacity) -> Booster:
         window(rows, width, outputs),
         forest(size, depth, trees, outputs),
         trust(MOST_TRUST),
-        staleness(),
+        drift_detector(),
         label_range(),
         running_unit(),
         weight_unit(),

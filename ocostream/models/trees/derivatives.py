@@ -1,6 +1,6 @@
-"""The slopes and curvatures that trees are fitted to, for many rows at a time.
+"""The slopes and hessians that trees are fitted to, for many rows at a time.
 
-Every loss is scaled so that a row's curvature is at most a quarter, as under the logistic loss.
+Every loss is scaled so that a row's hessian is at most a quarter, as under the logistic loss.
 """
 
 from __future__ import annotations
@@ -27,34 +27,34 @@ class TreeLoss(NamedTuple):
     quantile: float
 
     def differentiate(
-        self, margins: Singles, labels: Singles, spread: float, slopes: Singles, curvatures: Singles
+        self, margins: Singles, labels: Singles, spread: float, slopes: Singles, hessians: Singles
     ) -> None:
-        """Fill in each output of `slopes` and `curvatures`, for as many rows as there are labels.
+        """Fill in each output of `slopes` and `hessians`, for as many rows as there are labels.
 
-        The quantile loss has no curvature of its own. It takes the density at the quantile that a
+        The quantile loss has no hessian of its own. It takes the density at the quantile that a
         Laplace law would have, given the mean loss `spread`.
         """
         count = len(labels)
         if self.kind == SOFTMAX:
-            self.softmax(margins, labels, slopes, curvatures)
+            self.softmax(margins, labels, slopes, hessians)
         elif self.kind == LOGISTIC:
             for t in range(count):
                 p = _ONE / (_ONE + _exp(-margins[0, t]))
-                slopes[0, t], curvatures[0, t] = p - labels[t], p * (_ONE - p)
+                slopes[0, t], hessians[0, t] = p - labels[t], p * (_ONE - p)
         else:
             step = spread / (self.quantile * (1.0 - self.quantile))
             for t in range(count):
                 residual = margins[0, t] - labels[t]
                 slope = residual if self.kind == SQUARED else step * self.pinball_slope(residual)
-                slopes[0, t], curvatures[0, t] = 0.25 * slope, 0.25
+                slopes[0, t], hessians[0, t] = 0.25 * slope, 0.25
 
     def pinball_slope(self, residual: float) -> float:
         return (1.0 - self.quantile) * (residual > 0.0) - self.quantile * (residual < 0.0)
 
     def softmax(
-        self, margins: Singles, labels: Singles, slopes: Singles, curvatures: Singles
+        self, margins: Singles, labels: Singles, slopes: Singles, hessians: Singles
     ) -> None:
-        totals, count = curvatures[0], len(labels)  # output 0 is filled in last
+        totals, count = hessians[0], len(labels)  # output 0 is filled in last
         for t in range(count):
             totals[t] = 0.0
         for k in range(len(margins)):
@@ -64,7 +64,7 @@ class TreeLoss(NamedTuple):
         for k in range(len(margins) - 1, -1, -1):
             for t in range(count):
                 p = slopes[k, t] / totals[t]
-                slopes[k, t], curvatures[k, t] = p - np.float32(labels[t] == k), p * (_ONE - p)
+                slopes[k, t], hessians[k, t] = p - np.float32(labels[t] == k), p * (_ONE - p)
 
 
 @inlined

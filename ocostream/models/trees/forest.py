@@ -14,8 +14,8 @@ from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
 
 ROOT = 1  # the children of node n are 2n and 2n + 1
-# What a leaf holds: its value as grown, what rows have added since, and its rows' total curvature.
-GROWN, ADDED, CURVATURE = range(3)
+# What a leaf holds: its value as grown, what rows have added since, and the sum of their hessians.
+GROWN, ADDED, SUM_HESSIANS = range(3)
 
 
 @compiled

@@ -1,7 +1,7 @@
-"""What becomes of the window and the forest after a poor spell.
+"""What becomes of the window and the forest once the drift detector has raised an alarm.
 
-No tree grows during a spell, so the forest shows whether the rows before it still hold. If its
-lead comes back they do, and the spell's rows are dropped. If not, only the latest rows are kept.
+No tree grows during an alarm, so the forest shows whether the rows before it still hold. If its
+lead comes back they do, and the alarm's rows are dropped. If not, only the latest rows are kept.
 """
 
 from __future__ import annotations
@@ -14,45 +14,45 @@ import numpy as np
 from ocostream.core.arrays import Ints, Singles
 from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, Booster
 from ocostream.models.trees.columns import LARGEST_SINGLE
-from ocostream.models.trees.staleness import BLOCK, PROOF
+from ocostream.models.trees.staleness import ALARM, BLOCK
 from ocostream.models.trees.window import WINDOW, keep_only
 
 # In blocks. The first two count from when the linear part became steady.
-_UNTIL_NEW_UNITS, _UNTIL_LASTING, _LONGEST_SPELL = 16, 48, 96
+_UNTIL_NEW_UNITS, _UNTIL_LASTING, _LONGEST_ALARM = 16, 48, 96
 _JUMP = 2.0  # a factor, between two sizes of errors or of a column's values
 _FEWEST_VALUES = 32
 
 
 def heal(booster: Booster) -> None:
-    """Act on the block of a poor spell that has just ended."""
+    """Act on the block of an alarm that has just ended."""
     booster.totals["is_stale"] = False
     _count_block(booster)
-    spell, age = booster.staleness.totals[0], booster.age()
-    steady, better = int(spell["steady_blocks"]), int(spell["better_blocks"])
-    # The spell may have begun late in the block before the first that was doubted.
-    before = _rows(age - WINDOW, age - BLOCK * (int(spell["doubted_blocks"]) + 1))
-    if spell["doubt"] == 0.0:
-        since = _rows(age - BLOCK * min(max(better - 1, 1), _LONGEST_SPELL), age)
+    drift, age = booster.drift.totals[0], booster.age()
+    steady, better = int(drift["steady_blocks"]), int(drift["better_blocks"])
+    # The alarm may have begun late in the block before the first that was doubted.
+    before = _rows(age - WINDOW, age - BLOCK * (int(drift["doubted_blocks"]) + 1))
+    if drift["doubt"] == 0.0:
+        since = _rows(age - BLOCK * min(max(better - 1, 1), _LONGEST_ALARM), age)
         _start_again(booster, np.concatenate((before, since))[-WINDOW:])
-        spell["is_poor"] = spell["steady_error"] = 0.0
-    elif (steady >= _UNTIL_LASTING and not better) or spell["doubted_blocks"] >= _LONGEST_SPELL:
-        blocks = min(max(steady, _UNTIL_NEW_UNITS), _LONGEST_SPELL)
+        drift["is_poor"] = drift["steady_error"] = 0.0
+    elif (steady >= _UNTIL_LASTING and not better) or drift["doubted_blocks"] >= _LONGEST_ALARM:
+        blocks = min(max(steady, _UNTIL_NEW_UNITS), _LONGEST_ALARM)
         _start_again(booster, _rows(age - BLOCK * blocks, age))
-        booster.staleness.totals[:] = 0.0
+        booster.drift.totals[:] = 0.0
         if not booster.has_classes():  # later trees would long echo what the old ones got wrong
             booster.forest.leaves[:] = booster.window.margins[:] = 0.0
-    elif steady == _UNTIL_NEW_UNITS and spell["doubt"] > PROOF / 2.0:
+    elif steady == _UNTIL_NEW_UNITS and drift["doubt"] > ALARM / 2.0:
         _follow_units(booster, before, _rows(age - BLOCK * steady, age))
 
 
 def _count_block(booster: Booster) -> None:
-    spell = booster.staleness.totals[0]
+    drift = booster.drift.totals[0]
     unit = 1.0 if booster.has_classes() else booster.residual_unit.size()
-    error = unit * math.sqrt(spell["last_linear_error"])
-    spell["better_blocks"] = 0.0 if spell["doubt"] == PROOF else spell["better_blocks"] + 1.0
-    spell["steady_blocks"] += 1.0
-    if not spell["steady_error"] / _JUMP <= error <= spell["steady_error"] * _JUMP:
-        spell["steady_error"], spell["steady_blocks"] = error, 0.0
+    error = unit * math.sqrt(drift["last_linear_error"])
+    drift["better_blocks"] = 0.0 if drift["doubt"] == ALARM else drift["better_blocks"] + 1.0
+    drift["steady_blocks"] += 1.0
+    if not drift["steady_error"] / _JUMP <= error <= drift["steady_error"] * _JUMP:
+        drift["steady_error"], drift["steady_blocks"] = error, 0.0
 
 
 def _rows(first_age: int, last_age: int) -> Ints:
@@ -86,7 +86,7 @@ class _Scale(NamedTuple):
 def _follow_units(booster: Booster, old: Ints, new: Ints) -> None:
     """Where a column has jumped from one steady scale to another, convert what was learnt.
 
-    This is a guess that only its units changed. If it is wrong, the spell goes on.
+    This is a guess that only its units changed. If it is wrong, the alarm goes on.
     """
     window, forest = booster.window, booster.forest
     for column in range(booster.columns.width()):

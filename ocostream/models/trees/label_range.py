@@ -30,14 +30,14 @@ class LabelRange(NamedTuple):
         return float(min(max(prediction, low), high) - prediction) if low <= high else 0.0
 
     def held(self, prediction: float) -> float:
-        way = self.way_back(prediction)
-        level = self.below.level() if way > 0.0 else self.above.level()
-        return prediction + level * way
+        correction = self.way_back(prediction)
+        side = self.below if correction > 0.0 else self.above
+        return prediction + side.level() * correction
 
-    def learn(self, label: float, way_back: float, slope: float) -> None:
-        """`slope` is the loss's at the held prediction. It and `way_back` are in one unit."""
-        side = self.below if way_back > 0.0 else self.above
-        side.learn(slope * way_back)
+    def learn(self, label: float, correction: float, slope: float) -> None:
+        """`slope` is the loss's at the held prediction. It and `correction` are in one unit."""
+        side = self.below if correction > 0.0 else self.above
+        side.learn(slope * correction)
         totals = self.totals[0]
         if totals.labels == _BLOCK:
             totals.low, totals.high = totals.block_low, totals.block_high

@@ -6,7 +6,7 @@ import numpy as np
 
 from ocostream.core.arrays import Floats, Singles
 from ocostream.core.jit import kernel
-from ocostream.models.trees.forest import ADDED, CURVATURE, GROWN, ROOT, Forest
+from ocostream.models.trees.forest import ADDED, GROWN, ROOT, SUM_HESSIANS, Forest
 
 
 def parts_by_column(forest: Forest, trees: int, rows: Singles) -> tuple[Floats, Floats]:
@@ -21,14 +21,14 @@ def parts_by_column(forest: Forest, trees: int, rows: Singles) -> tuple[Floats, 
 def _share_out(
     forest: Forest, trees: int, rows: Singles, parts: Floats, roots: Floats, scratch: Floats
 ) -> None:
-    """An inner node's value is the mean of its leaves, by their curvature."""
+    """An inner node's value is the mean of its leaves, weighted by their sums of hessians."""
     values, masses, first_leaf = scratch[0], scratch[1], 1 << forest.depth
     for tree in range(trees):
         for k in range(len(roots)):
             for place in range(first_leaf):
                 leaf = forest.leaves[tree, place, k]
                 values[first_leaf + place] = leaf[GROWN] + leaf[ADDED]
-                masses[first_leaf + place] = leaf[CURVATURE] + 1e-12
+                masses[first_leaf + place] = leaf[SUM_HESSIANS] + 1e-12
             for node in range(first_leaf - 1, 0, -1):
                 left, right = 2 * node, 2 * node + 1
                 masses[node] = masses[left] + masses[right]

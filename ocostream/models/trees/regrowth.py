@@ -13,9 +13,9 @@ from ocostream.core.cpu import QUAD, non_negative
 from ocostream.core.jit import compiled, inlined, kernel
 from ocostream.core.pinned import Pinned
 from ocostream.features.keys import mix
-from ocostream.models.trees.booster import DAMPING, FEWEST_ROWS_A_TREE, Booster
+from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, L2_FOR_LEAVES, Booster
 from ocostream.models.trees.columns import MAX_COLUMNS
-from ocostream.models.trees.forest import ADDED, CURVATURE, GROWN
+from ocostream.models.trees.forest import ADDED, GROWN, SUM_HESSIANS
 from ocostream.models.trees.splits import DEEPEST, Splitter, splitter
 from ocostream.models.trees.window import WINDOW
 
@@ -33,7 +33,7 @@ class Workspace(NamedTuple):
     splitter: Splitter
     leaves: NDArray[np.int32]
     slopes: Singles
-    curvatures: Singles
+    hessians: Singles
     sums: Floats
 
     def shift(self, booster: Booster, tree: int, count: int, sign: float) -> None:
@@ -74,7 +74,7 @@ class Workspace(NamedTuple):
             for row in rows:
                 t, line = non_negative(row), non_negative(QUAD * row)
                 slope = weights[t] * self.slopes[k, t]
-                lines[line] += weights[t] * self.curvatures[k, t]
+                lines[line] += weights[t] * self.hessians[k, t]
                 lines[line + 1] += a * slope
                 lines[line + 2] += b * slope
                 lines[line + 3] += c * slope
@@ -87,11 +87,11 @@ class Workspace(NamedTuple):
             for t in range(len(weights)):
                 leaf = non_negative(self.leaves[t])
                 self.sums[leaf, 0] += weights[t] * self.slopes[k, t]
-                self.sums[leaf, 1] += weights[t] * self.curvatures[k, t]
+                self.sums[leaf, 1] += weights[t] * self.hessians[k, t]
             for leaf in range(len(leaves)):
-                slope, curvature = self.sums[leaf, 0], self.sums[leaf, 1]
-                leaves[leaf, k, GROWN] = -shrinkage * slope / (curvature + DAMPING)
-                leaves[leaf, k, ADDED], leaves[leaf, k, CURVATURE] = 0.0, curvature
+                sum_slopes, sum_hessians = self.sums[leaf, 0], self.sums[leaf, 1]
+                leaves[leaf, k, GROWN] = -shrinkage * sum_slopes / (sum_hessians + L2_FOR_LEAVES)
+                leaves[leaf, k, ADDED], leaves[leaf, k, SUM_HESSIANS] = 0.0, sum_hessians
 
 
 @kernel
@@ -110,7 +110,7 @@ def regrow(boosters: Pinned[Booster], number: int, workspaces: Pinned[Workspace]
         tree = spare if is_new else seed % forest.size
         if is_new:
             booster.loss.differentiate(
-                window.margins, window.labels[:count], totals.spread, space.slopes, space.curvatures
+                window.margins, window.labels[:count], totals.spread, space.slopes, space.hessians
             )
             rows, columns = space.draw(seed, count, width)
             space.sketch(seed, weights, space.splitter.rows[:rows], len(window.margins))

@@ -16,14 +16,14 @@ from ocostream.models.trees.window import BINS, WINDOW, Window
 
 DEEPEST = 8
 
-# In units of curvature, of which a row has at most a quarter.
-_DAMPING = np.float32(4.0)
-_LIGHTEST_SIDE = np.float32(0.2)
+# A row's hessian is at most a quarter.
+_L2_FOR_SPLITS = np.float32(4.0)
+_MIN_HESSIAN_TO_SPLIT = np.float32(0.2)
 
 
 @compiled
 class Splitter(NamedTuple):
-    """Working memory. A line is a curvature and then up to three slopes.
+    """Working memory. A line is a hessian and then up to three slopes.
 
     Arrays of lines are flat, since only loops with a known stride are vectorised.
     """
@@ -126,7 +126,7 @@ def _write_gains(lines: Singles, gains: Singles) -> None:
     for cut in range(BINS):
         h, a, b, c = _line(lines, cut)
         gain = _score(h, a, b, c) + _score(H - h, A - a, B - b, C - c) - whole
-        gains[cut] = gain if min(h, H - h) >= _LIGHTEST_SIDE else np.float32(0.0)
+        gains[cut] = gain if min(h, H - h) >= _MIN_HESSIAN_TO_SPLIT else np.float32(0.0)
 
 
 @inlined
@@ -135,8 +135,8 @@ def _line(lines: Singles, k: int) -> tuple[np.float32, np.float32, np.float32, n
 
 
 @inlined
-def _score(curvature: np.float32, a: np.float32, b: np.float32, c: np.float32) -> np.float32:
-    return (a * a + b * b + c * c) / (curvature + _DAMPING)
+def _score(sum_hessians: np.float32, a: np.float32, b: np.float32, c: np.float32) -> np.float32:
+    return (a * a + b * b + c * c) / (sum_hessians + _L2_FOR_SPLITS)
 
 
 def splitter(width: int) -> Splitter:

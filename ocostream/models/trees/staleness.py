@@ -1,4 +1,4 @@
-"""Notices a poor spell: rows in which the trees have lost their usual lead over the linear part."""
+"""Raises an alarm while the trees have lost their usual lead over the linear part."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from ocostream.core.jit import compiled
 from ocostream.core.vectors import bounded
 
 BLOCK = 64  # rows
-# In deviations of a block's lead. No single block can prove a spell, since a rare spike is real.
-PROOF, _WARY, _SLACK, _MOST_A_BLOCK = 6.0, 3.0, 1.0, 3.0
+# In deviations of a block's lead. No single block can raise an alarm, since a rare spike is real.
+ALARM, _WARNING, _SLACK, _MOST_A_BLOCK = 6.0, 3.0, 1.0, 3.0
 _LEAST_DEVIATION = 0.02
 _FEWEST_BLOCKS, _MEMORY = 8.0, 32.0  # behind the usual lead
 
 
 @compiled
 @stored("trees.staleness")
-class Staleness(NamedTuple):
+class DriftDetector(NamedTuple):
     """Page's cumulative sum (1954), of how far each block's lead falls short of the usual.
 
     The lead is a ratio of squared errors, from -1 to 1. Rows that are merely hard raise both.
@@ -27,13 +27,13 @@ class Staleness(NamedTuple):
 
     totals: Annotated[Records, "totals"]
 
-    def is_wary(self) -> bool:
+    def is_warning(self) -> bool:
         """Whether the latest rows may be an accident's, to which no tree should be fitted."""
         totals = self.totals[0]
-        return bool(totals.is_poor > 0.0 or totals.doubt >= _WARY)
+        return bool(totals.is_poor > 0.0 or totals.doubt >= _WARNING)
 
     def observe(self, linear_error: float, error: float) -> bool:
-        """Return whether the row ends a block of a poor spell."""
+        """Return whether the row ends a block of an alarm."""
         totals = self.totals[0]
         totals.rows += 1.0
         totals.error += error
@@ -46,8 +46,8 @@ class Staleness(NamedTuple):
         if totals.blocks >= _FEWEST_BLOCKS:
             deviation = math.sqrt(totals.variance + _LEAST_DEVIATION**2)
             evidence = bounded(-excess / deviation - _SLACK, _MOST_A_BLOCK)
-            totals.doubt = min(max(totals.doubt + evidence, 0.0), PROOF)
-            totals.is_poor = max(totals.is_poor, totals.doubt == PROOF)
+            totals.doubt = min(max(totals.doubt + evidence, 0.0), ALARM)
+            totals.is_poor = max(totals.is_poor, totals.doubt == ALARM)
             excess = bounded(excess, _MOST_A_BLOCK * deviation)
         if not totals.is_poor:
             totals.blocks += 1.0
@@ -63,21 +63,21 @@ class Staleness(NamedTuple):
         return all(all_within(self.totals[name], 0, 2**53) for name in counts)
 
 
-def staleness() -> Staleness:
+def drift_detector() -> DriftDetector:
     totals = records(
         1,
         rows=0.0,  # of the open block, as are the next two
         error=0.0,
         linear_error=0.0,
         last_linear_error=0.0,
-        blocks=0.0,  # outside spells, from which the usual lead and its variance come
+        blocks=0.0,  # outside alarms, from which the usual lead and its variance come
         lead=0.0,
         variance=0.0,
         doubt=0.0,
         doubted_blocks=0.0,  # since the doubt was last 0
-        is_poor=0.0,  # from when the doubt reaches its proof until it is 0 again
-        better_blocks=0.0,  # since it last stood at its proof
-        steady_blocks=0.0,  # of the spell, since the linear part's error last left `steady_error`
+        is_poor=0.0,  # from when the doubt reaches ALARM until it is 0 again
+        better_blocks=0.0,  # since it last stood at ALARM
+        steady_blocks=0.0,  # of the alarm, since the linear part's error last left `steady_error`
         steady_error=0.0,
     )
-    return Staleness(totals)
+    return DriftDetector(totals)
