@@ -6,6 +6,7 @@ describe the releases that wrote those versions, so they never change.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,21 @@ from numpy.typing import NDArray
 from ocostream.checkpoint.codec import State
 
 
+def without(name: str, *dropped: str) -> Callable[[State, int], State]:
+    """Return the upgrade of a thing whose records under `name` have lost these fields."""
+    changes = dict.fromkeys(dropped)
+    return lambda fields, version: fields | {name: _changed(fields[name], **changes)}
+
+
 def scales(fields: State, version: int) -> State:
     """Version 1 marked a model from format 1, in which a zero was a value like any other.
 
     A number with gaps reads a zero in that way once it has met one.
     """
+    histories = _changed(fields["histories"], stretched=None)
     if "rules" in fields and fields.pop("rules")["format_1"].any():
-        has_gaps = fields["features"]["level"] > 0
-        fields["histories"] = _changed(fields["histories"], zeros=has_gaps)
-    return fields
+        histories = _changed(histories, zeros=fields["features"]["level"] > 0)
+    return fields | {"histories": histories}
 
 
 def weight_unit(fields: State, version: int) -> State:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Annotated, NamedTuple
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Records, records
 from ocostream.core.jit import compiled
 
@@ -33,7 +33,7 @@ class Sums(NamedTuple):
     squares: float
 
 
-@stored("scale_watch")
+@stored("scale_watch", version=2, upgrade=upgrades.without("marks", "repeats"))
 @compiled
 class ScaleWatch(NamedTuple):
     """Each number's mark holds its sums as they were when its run began."""
@@ -46,7 +46,10 @@ class ScaleWatch(NamedTuple):
         mark.changes = mark.jumps = 0.0
 
     def look(self, position: int, sums: Sums, value: float, centre: float, per_scale: float) -> int:
-        """Return FITS, LOST or, for a run that is far out but still short, DOUBTFUL."""
+        """Return FITS, LOST or, for a run that is far out but still short, DOUBTFUL.
+
+        A doubtful scale takes no step, or it would grow to fit the accident and never be lost.
+        """
         mark = self.marks[position]
         count = max(sums.seen - mark.seen, 1.0)
         mean, square = (sums.total - mark.total) / count, (sums.squares - mark.squares) / count
@@ -54,7 +57,6 @@ class ScaleWatch(NamedTuple):
         is_far = abs(value - centre) * per_scale > FAR
         jump, is_new = min(abs(value - mark.latest) * per_scale, 1.0), value != mark.latest
         mark.latest = value
-        mark.repeats += (1.0 - is_new - mark.repeats) / 4.0
         if mark.seen > 0.0 and square > _MOSTLY_FAR and is_far:
             return LOST if count >= PATIENCE else DOUBTFUL
         if mark.seen == 0.0 or variance >= _QUIET:
@@ -67,12 +69,9 @@ class ScaleWatch(NamedTuple):
             return LOST if mark.changes >= 3.0 and count >= PATIENCE else FITS
         if mark.changes < _LOOKS_TO_SEE_A_TREND:
             return FITS
-        if mark.jumps < mark.changes * variance:  # it moves in small steps
+        if mark.jumps < mark.changes * variance:  # a trend or a walk, which moves in small steps
             self.start(position, sums)
         return LOST if mark.changes * math.log(_QUIET / variance) > _PROOF else FITS
-
-    def mostly_repeats(self, position: int) -> bool:
-        return bool(self.marks[position].repeats > 0.4)
 
     def rescale(self, position: int, old: Sums, new: Sums, stretch: float, shift: float) -> None:
         """Keep the run through a step of the scale, which takes the sums from `old` to `new`."""
@@ -92,7 +91,6 @@ def scale_watch(size: int) -> ScaleWatch:
             total=0.0,
             squares=0.0,
             latest=0.0,  # the raw value at the last look
-            repeats=0.0,  # the share of recent looks that found the same value as the one before
             changes=0.0,  # how many looks found another value than the one before
             jumps=0.0,  # the sum of the squares of those changes
         )

@@ -27,11 +27,10 @@ FEW = 8.0  # values
 _TRIM = 4.0  # in deviations: the most that one value counts for in a scale
 # Not round numbers, or rounding would break ties on whole-number columns.
 _GROWTH, _GROWTH_OF_WORDS = 0.27, 1.27
-_MEMORY = 65536.0  # values behind a scale
+_MEMORY = 65536.0  # values behind a scale at most, so that an old one still follows a drift
 _KEPT = 0.9  # of the evidence, at each step, so that the first values fade faster than 1/t
 _USUAL = 4.0  # a generous guess at what the next value adds to a count and its squares
 _SETTLING_STEPS = 12.0
-_RUNAWAY = 1e3  # a growth over steps in a row, past which no weight should follow the scale
 
 
 @stored("scales", version=2, upgrade=upgrades.scales)
@@ -54,9 +53,6 @@ class Scales(NamedTuple):
             distance = abs(bounded(value, LARGEST_VALUE) - feature.centre)
             if distance <= 1.0 / LARGEST_VALUE:
                 return False
-            if self.is_settling(position) and self.evidence(position) > PATIENCE:
-                self.restart(position, value)  # a run of sentinels has ended
-                return True
             feature.gain, feature.due = 1.0 / distance, 0.0
         z = bounded(self.scaled(position, value), _TRIM)
         feature.total, feature.squares = feature.total + z, feature.squares + z * z
@@ -104,6 +100,7 @@ class Scales(NamedTuple):
         return variance * count / feature.squares if count >= FEW and variance > 1e-24 else 0.0
 
     def sits_on_an_offset(self, position: int) -> bool:
+        """Whether the values, like years, would be a mere constant unless they were centred."""
         return 0.0 < self.variation(position) < 0.01
 
     def step(self, position: int) -> tuple[float, float]:
@@ -115,8 +112,6 @@ class Scales(NamedTuple):
         shift = 0.0 if feature.level == UNCENTRED else mean
         # A flag that was long 0 would otherwise come out as dozens of deviations.
         stretch = math.sqrt(max(feature.squares / count - shift * shift, 0.1))
-        if self.watch.mostly_repeats(position):
-            stretch = max(stretch, 1.0)  # or trimming the rare other values would never stop
         feature.centre += shift / feature.gain
         feature.gain = min(max(feature.gain / stretch, 0.1 / LARGEST_VALUE), LARGEST_VALUE)
         kept = 1.0 if count < FEW else _KEPT
@@ -128,11 +123,6 @@ class Scales(NamedTuple):
         self.watch.rescale(position, old, self.sums(position), stretch, shift)
         if self.is_settling(position):
             self.histories[position].settling -= 1.0
-            return 1.0, 0.0
-        history = self.histories[position]
-        history.stretched = max(history.stretched * stretch, 1.0) if stretch > 1.1 else 1.0
-        if history.stretched > _RUNAWAY:
-            history.stretched = _RUNAWAY
             return 1.0, 0.0
         return stretch, shift
 
@@ -168,6 +158,5 @@ def scales(size: int) -> Scales:
         level=0.0,
         zeros=0.0,  # an uncentred number does not count them as seen
         settling=0.0,  # how many more steps go unreported, after a restart
-        stretched=0.0,
     )
     return Scales(features, histories, scale_watch(size))

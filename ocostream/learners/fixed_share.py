@@ -9,10 +9,10 @@ from __future__ import annotations
 import math
 from typing import Annotated, NamedTuple
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Floats, Records, records
 from ocostream.core.jit import compiled
-from ocostream.core.losses import Feedback, Loss
+from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded, inner_product
 
@@ -22,7 +22,7 @@ _WILD = 100.0  # times the mix's loss
 _OUTGROWN = 1e6  # a scale this far above a round's loss is halved, so that any scale is soon left
 
 
-@stored("fixed_share")
+@stored("fixed_share", version=2, upgrade=upgrades.without("totals", "least"))
 @compiled
 class FixedShareMixer(NamedTuple):
     """The weights of the experts present keep their sum, and a new expert comes with a mean one."""
@@ -48,7 +48,7 @@ class FixedShareMixer(NamedTuple):
         rounds = min(totals.rounds + 1.0, self.memory)
         rate, wild = self.eta * feedback.slope / math.sqrt(rounds), math.inf
         if loss.has_units():
-            paid = min(loss.of_quantity(feedback.margin), _OUTGROWN * self.least_loss(x, loss))
+            paid = loss.of_quantity(feedback.margin)
             rate, wild = rate / self.rescaled(paid), _WILD * max(paid, totals.scale)
         for k in range(x.size()):
             i, forecast = x.entry(k)
@@ -64,14 +64,6 @@ class FixedShareMixer(NamedTuple):
             given = 0.0 if loss.of_quantity(forecast) > wild else each
             self.weights[i] = max(kept * self.weights[i] + given, 1e-200)
 
-    def least_loss(self, x: Row, loss: Loss) -> float:
-        """Return the recent peak of each round's least loss, which no wild expert can raise."""
-        totals, least = self.totals[0], math.inf
-        for forecast in x.values:
-            least = min(least, loss.of_quantity(forecast))
-        totals.least = max(least, 0.995 * totals.least)
-        return float(totals.least)
-
     def rescaled(self, paid: float) -> float:
         """Take in a quantity's loss, and return the unit of its regrets: twice the recent mean."""
         totals = self.totals[0]
@@ -82,5 +74,5 @@ class FixedShareMixer(NamedTuple):
 
 
 def fixed_share(weights: Floats, eta: float, share: float, memory: float) -> FixedShareMixer:
-    totals = records(1, rounds=0.0, scale=0.0, least=0.0)
+    totals = records(1, rounds=0.0, scale=0.0)
     return FixedShareMixer(float(eta), float(share), float(memory), weights, totals)

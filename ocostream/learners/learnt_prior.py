@@ -154,7 +154,7 @@ class LearntPriorNewton(NamedTuple):
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after a block in which the blend did far better, as after an accident."""
         ratio = _BEATEN if loss.kind == SQUARED else math.sqrt(_BEATEN)
-        paid, allowed = self.newton.diagonal.charge(loss, margin), ratio * loss.of_quantity(mix)
+        paid, allowed = loss.of_quantity(margin), ratio * loss.of_quantity(mix)
         if self.newton.diagonal.restart_rule.is_due(paid, allowed):
             self.restart(loss.label)
 

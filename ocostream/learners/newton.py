@@ -18,15 +18,13 @@ from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints, Records, aligned_zeros, records
 from ocostream.core.cpu import add_outer, in_lines, mix_rows, non_negative
 from ocostream.core.jit import compiled
-from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, Loss, sigmoid
+from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, sigmoid
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
 
 _INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute errors
 HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
 MEMORY = 100.0  # rounds behind a running mean, and the most that a rare feature drifts for
-_RUINED = 1e4  # times the blend's loss
-_ROUNDING = 2.0**-53
 _RESTART_BLOCK = 512.0  # rounds
 _FREQUENT = 50  # a feature in one row of this many earns a place in a full covariance
 
@@ -60,6 +58,7 @@ class StepRule(NamedTuple):
             totals.trust = max(totals.trust + share * (factor - totals.trust), 1e-100)
         elif loss.kind == ABSOLUTE or loss.kind == QUANTILE:
             error = abs(feedback.margin - loss.label)
+            # The floor lets steps grow at once when the labels jump.
             totals.error = max(totals.error + share * (error - totals.error), error / 8.0)
             curvature = 2.0 * loss.weight
             # Steps longer than the mean error would raise it, and so feed on themselves.
@@ -102,7 +101,7 @@ class DiagonalNewton(NamedTuple):
     intercept_drift: float
     rule: Annotated[StepRule, "rule"]
     slot_beliefs: Annotated[Records, "beliefs"]
-    restart_rule: Annotated[RestartRule, "trial"]
+    restart_rule: Annotated[RestartRule, "trial"]  # for a `LearntPriorNewton` around it
 
     def dot(self, x: Row) -> float:
         totals, margin = self.rule.totals[0], 0.0
@@ -142,19 +141,6 @@ class DiagonalNewton(NamedTuple):
         kept = 1.0 / (1.0 + max(stretch * stretch - 1.0, 0.0) * doubt)
         belief.weight *= stretch * kept
         belief.variance *= stretch * stretch * kept
-
-    def compare(self, loss: Loss, margin: float, mix: float) -> None:
-        """Start again after an accident. Short of one, its drift soon mends it."""
-        if self.restart_rule.is_due(self.charge(loss, margin), _RUINED * loss.of_quantity(mix)):
-            self.rule.totals[0].error = 0.0
-            for i in range(len(self.slot_beliefs)):
-                belief = self.slot_beliefs[i]
-                belief.weight, belief.variance = 0.0 if i else loss.label, self.prior
-
-    def charge(self, loss: Loss, margin: float) -> float:
-        """Add rounding to a margin's loss: wild weights may cancel on most rows, but not on all."""
-        rounding = _ROUNDING * abs(self.slot_beliefs[0].weight)
-        return loss.of_quantity(margin) + loss.of_quantity(loss.label + rounding)
 
 
 def _square(padded: Floats) -> Floats:

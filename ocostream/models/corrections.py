@@ -13,12 +13,12 @@ from ocostream.core.vectors import bounded
 _DRIFT = 1e-4  # the variance by which a calibration's terms are expected to move in a row
 
 
-@stored("label_guard")
+@stored("label_guard", version=2, upgrade=upgrades.without("errors", "latest"))
 @compiled
 class LabelGuard(NamedTuple):
-    """Moves a label that is far off the prediction closer, unless the one before was as far off.
+    """Moves a label to within three times the recent peak error of the prediction.
 
-    So a lone outlier does little harm, while a lasting change is learnt from its second row.
+    So a lone outlier does little harm, while a lasting change triples the peak with each row.
     """
 
     errors: Annotated[Records, "errors"]
@@ -35,17 +35,13 @@ class LabelGuard(NamedTuple):
     def limit(self) -> float:
         return float(3.0 * self.errors[0].peak)
 
-    def hold(self, largest: float) -> None:
-        self.errors[0].peak = min(self.errors[0].peak, largest)
-
     def tame(self, label: float, margin: float, is_settled: bool) -> float:
-        errors, error = self.errors[0], abs(label - margin)
-        limit = 3.0 * max(errors.peak, errors.latest)
+        errors, error, limit = self.errors[0], abs(label - margin), self.limit()
         if limit == 0.0 and is_settled:  # all labels were alike: the first to differ sets the scale
             errors.peak = error
             return margin
         tamed = min(error, limit) if limit > 0.0 else error
-        errors.peak, errors.latest = max(0.999 * errors.peak, tamed), error
+        errors.peak = max(0.999 * errors.peak, tamed)
         return label if tamed == error else margin + (label - margin) * (tamed / error)
 
 
@@ -92,6 +88,7 @@ class QuantileOffset(NamedTuple):
         return float(self.totals[0].offset)
 
     def hold(self, largest: float) -> None:
+        """Forget wild labels that came before the labels had a scale."""
         totals = self.totals[0]
         totals.offset, totals.error = bounded(totals.offset, largest), min(totals.error, largest)
 
@@ -103,7 +100,7 @@ class QuantileOffset(NamedTuple):
 
 
 def label_guard() -> LabelGuard:
-    return LabelGuard(records(1, peak=0.0, latest=0.0, usual=0.0, rows=0.0))
+    return LabelGuard(records(1, peak=0.0, usual=0.0, rows=0.0))
 
 
 def calibration() -> Calibration:

@@ -98,11 +98,11 @@ class QuantityLabels(NamedTuple):
         label, largest_value = units.inner(units.held(given)), x.largest()
         # A far-out feature is followed in predicting, but its row is given less weight.
         pull = _FAR_OUT / max(largest_value, _FAR_OUT)
-        self.guard.hold(units.largest_error())
         self.coverage.hold(units.largest_error())
         plausibility = self.guard.plausibility(abs(label - margin))
         is_belied = is_ordinary and largest_value > _ORDINARY  # a far value, and a usual label
         pull = pull * pull * plausibility if is_belied else math.sqrt(pull)
+        # Held, or one wild label would move the quantile's offset by as much.
         excess = bounded((given - served) / units.unit(), self.guard.limit())
         label = self.guard.tame(label, margin, examples >= FEW)
         if self.kind != SQUARED and units.fit_intercept:

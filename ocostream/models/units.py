@@ -14,7 +14,8 @@ from ocostream.features.scale_watch import FAR
 from ocostream.features.scales import FEW, INTERCEPT, Scales, scales
 
 _FARTHEST = 1e3  # deviations: a label further out counts as this, until the scale follows it
-_HEAVY, _MEMORY, _BLOCK = 16.0, 2048.0, 256.0
+_HEAVY = 16.0  # times the heaviest weight of late, which leaves rare heavy ones their due
+_MEMORY, _BLOCK = 2048.0, 256.0  # rows
 
 
 @stored("label_units")
@@ -61,6 +62,7 @@ class LabelUnits(NamedTuple):
         totals, feature = self.totals[0], self.scale.features[0]
         centre, per_scale = feature.centre, feature.gain
         error = totals.origin + totals.unit * margin - label
+        # In a run of far labels, such as sentinels, the learner is spared and the last is served.
         is_stray = self.deviations(label) > FAR and 2.0 * abs(error) > abs(label - centre)
         totals.strays = totals.strays + 1.0 if is_stray and feature.seen >= FEW else 0.0
         totals.followed = self.held(label) if self.fit_intercept else 0.0

@@ -261,3 +261,41 @@ def test_rare_labels_among_zeros_are_still_learnt():
     y = np.where(np.arange(20_000) % 50 == 49, 500.0, 0.0)
     given = ParameterFreeRegressor().predict_learn_many([{}] * len(y), y)
     assert given[10_000:].mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def late_error(X, y):
+    return (ParameterFreeRegressor().predict_learn_many(X, y) - y)[len(y) // 4 :].std()
+
+
+def test_a_time_is_not_taken_for_a_collapsed_scale():
+    t = np.arange(40_000)
+    y = t / 100 + np.random.default_rng(0).normal(size=len(t))
+    assert late_error(1e9 + t[:, None], y) < 1.1
+
+
+def test_a_column_with_gaps_is_centred_though_it_began_like_a_flag():
+    random = np.random.default_rng(0)
+    x = np.r_[1.0, random.normal(5, size=4_000)]
+    given = np.where((random.random(len(x)) < 0.3) & (x != 1), np.nan, x)
+    assert late_error(given[:, None], x) < 1.05 * 0.3**0.5  # only the gaps are unknown
+
+
+def test_a_year_among_words_is_centred():
+    random = np.random.default_rng(0)
+    years = random.normal(2_000, size=8_000)
+    rows = [{f"w{i}": 1.0 for i in random.integers(500, size=5)} for _ in years]
+    rows[200:] = [x | {"year": year} for x, year in zip(rows[200:], years[200:], strict=True)]
+    assert late_error(rows, np.where(np.arange(8_000) < 200, 2_000, years)) < 0.2
+
+
+def test_rare_heavy_weights_keep_their_due():
+    y = np.random.default_rng(0).random(20_000) < 0.01
+    given = ParameterFreeClassifier().predict_learn_many([{}] * len(y), y, np.where(y, 99.0, 1.0))
+    assert given[10_000:].mean() > 0.3
+
+
+def test_trees_take_rare_payouts_for_real():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    y = (random.random(20_000) < 0.05) * (X[:, 0] > 1) * random.lognormal(size=20_000)
+    assert ocostream.BoostedRegressor().predict_learn_many(X, y).sum() > 0.7 * y.sum()

@@ -8,6 +8,7 @@ import pytest
 from river import base
 
 from ocostream import BoostedClassifier, ExpertAggregator, MulticlassClassifier, dumps, loads
+from ocostream.recipes import FixedShare
 from tests.estimators.streams import BOOSTED, ESTIMATORS, REGRESSORS, name
 
 MANY = MulticlassClassifier(BoostedClassifier())
@@ -152,6 +153,16 @@ def test_any_accident_heals(kind):
 )
 def test_trees_heal_where_the_linear_part_cannot_stand_in_for_them(kind, accident):
     assert harm(kind, suited(accident, kind), np.random.default_rng(0), curve=2.0) < 1.05
+
+
+def test_trees_with_a_full_window_follow_a_change_of_units():
+    accident = Accident("feature", "factor", 100, 40_000, None, 1.0)
+    assert harm(BOOSTED[1], accident, np.random.default_rng(0), curve=2.0) < 1.05
+
+
+def test_fixed_share_heals_after_a_wild_expert():
+    accident = Accident("feature", "sentinel", 1e100, 500, 20, 1.0)
+    assert harm(ExpertAggregator(learner=FixedShare()), accident, np.random.default_rng(0)) < 1.05
 
 
 @pytest.mark.parametrize("kind", BOOSTED[:2], ids=name)

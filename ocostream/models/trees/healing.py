@@ -46,6 +46,7 @@ def heal(booster: Booster) -> None:
 
 
 def _count_block(booster: Booster) -> None:
+    """A change only counts as lasting once the linear part has settled after it."""
     drift = booster.drift.totals[0]
     unit = 1.0 if booster.has_classes() else booster.residual_unit.size()
     error = unit * math.sqrt(drift["last_linear_error"])
@@ -86,7 +87,8 @@ class _Scale(NamedTuple):
 def _follow_units(booster: Booster, old: Ints, new: Ints) -> None:
     """Where a column has jumped from one steady scale to another, convert what was learnt.
 
-    This is a guess that only its units changed. If it is wrong, the alarm goes on.
+    A full window is so kept, which would take long to refill. It is a guess that only the units
+    changed. If that is wrong, the alarm goes on.
     """
     window, forest = booster.window, booster.forest
     for column in range(booster.columns.width()):

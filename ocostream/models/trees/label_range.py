@@ -14,7 +14,7 @@ from ocostream.core.arrays import Records, records
 from ocostream.core.jit import compiled
 from ocostream.models.trees.trust import Trust, trust
 
-_BLOCK = 8192.0  # labels; the range is that of this block and the one before
+_BLOCK = 8192.0  # labels; the range spans two blocks, so that a wild label is forgotten
 
 
 @compiled
