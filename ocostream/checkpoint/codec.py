@@ -18,7 +18,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar, cast, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,8 +77,6 @@ def to_state(value: Any, *, is_learner: bool = False) -> Any:
         return value.copy()
     if isinstance(value, np.generic):
         return value.item()
-    if hasattr(value, "__array__"):
-        return np.array(value)
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, tuple | list):
@@ -118,9 +116,6 @@ def restore(fresh: object, state: Any) -> None:
         _checked(fresh)
     elif isinstance(fresh, np.ndarray):
         _fill(fresh, state)
-    elif hasattr(fresh, "__array__"):  # it keeps its elements in an order of its own
-        _fill(plain := np.array(fresh), state)
-        cast(Any, fresh)[:] = plain
     elif isinstance(fresh, tuple | list):
         for item, part in zip(fresh, state, strict=True):
             restore(item, part)
