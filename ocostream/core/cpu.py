@@ -6,7 +6,7 @@ Each is a plain function, which is what interpreted code runs, with its machine 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numba
@@ -52,10 +52,6 @@ def add_line(target: Singles, i: int, source: Singles, j: int) -> None:
 def non_negative(index: int) -> int:
     """Promise that an index counts from the start, which spares each use of it a check."""
     return index
-
-
-def prefetch(array: Sized, index: int) -> None:
-    """Start to bring an element into the cache."""
 
 
 def _machine_form(function: Callable[..., Any], result: Any) -> Callable[[Any], Any]:
@@ -166,14 +162,3 @@ def _non_negative(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     index = context.cast(builder, args[0], signature.args[0], numba.intp)
     builder.assume(builder.icmp_signed(">=", index, index.type(0)))
     return index
-
-
-@_machine_form(prefetch, numba.none)
-def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    element = builder.gep(_data(context, builder, signature.args[0], args[0]), [args[1]])
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-    call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-    pointer = builder.bitcast(element, cgutils.voidptr_t)
-    builder.call(call, [pointer, for_reading, keep_close, is_data])
-    return context.get_dummy_value()

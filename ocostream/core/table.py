@@ -40,16 +40,13 @@ class KeyTable(NamedTuple):
 
     def find(self, key: int) -> int:
         """Return the key's position, or ABSENT."""
-        bucket = self.next_match(key, self.home(key))
-        while self.scratch_buckets[bucket] != ABSENT:
-            if self.keys[self.position_in(bucket)] == key:
-                return self.position_in(bucket)
-            bucket = self.next_match(key, self.after(bucket))
+        buckets, bucket, tag = self.scratch_buckets, self.home(key), self.tag(key)
+        while buckets[bucket] != ABSENT:
+            position = non_negative(int(buckets[bucket]) & self.mask())
+            if buckets[bucket] & ~self.mask() == tag and self.keys[position] == key:
+                return position
+            bucket = self.after(bucket)
         return ABSENT
-
-    def guess(self, key: int) -> int:
-        """Return some position, nearly always the key's if it has one, from the buckets alone."""
-        return min(self.position_in(self.next_match(key, self.home(key))), len(self.keys) - 1)
 
     def add(self, key: int) -> int:
         """Give the next position to a key that is absent. There must be room."""
@@ -65,21 +62,11 @@ class KeyTable(NamedTuple):
             bucket = self.after(bucket)
         self.scratch_buckets[bucket] = self.tag(self.keys[position]) | position
 
-    def next_match(self, key: int, bucket: int) -> int:
-        """Return the first bucket from this one on that is empty or bears the key's tag."""
-        buckets, tag = self.scratch_buckets, self.tag(key)
-        while buckets[bucket] != ABSENT and buckets[bucket] & ~self.mask() != tag:
-            bucket = self.after(bucket)
-        return bucket
-
     def home(self, key: int) -> int:
         return non_negative((key >> 1) & self.mask())  # a feature's lowest bit tells its kind
 
     def tag(self, key: int) -> int:
         return (key >> 32) & 0x7FFFFFFF & ~self.mask()
-
-    def position_in(self, bucket: int) -> int:
-        return non_negative(int(self.scratch_buckets[bucket]) & self.mask())
 
     def after(self, bucket: int) -> int:
         return non_negative((bucket + 1) & self.mask())

@@ -15,7 +15,7 @@ _ALIGNMENT = 16
 
 
 class Template(Generic[Nest]):
-    """Arrays that share memory in the nest, such as `slot_*` ones, share it in each copy too."""
+    """Arrays that share memory in the nest share it in each copy too."""
 
     def __init__(self, nest: Nest) -> None:
         self._starts: dict[int, int] = {}

@@ -101,7 +101,7 @@ class Scaler(NamedTuple):
 
     def is_sound(self) -> bool:
         """Whether each slot in use belongs to exactly one feature."""
-        arrays = self.scales.features[:], self.scales.histories
+        arrays = self.scales.features, self.scales.histories
         features, histories = (array[: self.table.size()] for array in arrays)
         presence, count = histories["level"], self.totals[0].slots
         owned = sorted([*features["slot"].tolist(), *presence[presence != INTERCEPT].tolist()])

@@ -14,7 +14,7 @@ from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored, upgrades
 from ocostream.core.arrays import Records, records
-from ocostream.core.cpu import non_negative, prefetch
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.vectors import bounded
@@ -29,7 +29,6 @@ _TRIM = 4.0  # in deviations: the most that one value counts for in a scale
 _GROWTH, _GROWTH_OF_WORDS = 0.27, 1.27
 _MEMORY = 65536.0  # values behind a scale at most, so that an old one still follows a drift
 _KEPT = 0.9  # of the evidence, at each step, so that the first values fade faster than 1/t
-_USUAL = 4.0  # a generous guess at what the next value adds to a count and its squares
 _SETTLING_STEPS = 12.0
 
 
@@ -65,15 +64,6 @@ class Scales(NamedTuple):
         if verdict == LOST:
             self.restart(position, value)
         return verdict == LOST or (is_due and verdict == FITS)
-
-    def expect(self, position: int) -> None:
-        """Ask early for what a step reads, if a value of the usual size would bring one."""
-        feature = self.features[position]
-        is_near = (feature.seen + feature.squares + _USUAL > feature.due) | (feature.gain == 0.0)
-        first = position * is_near  # a branch would be mispredicted, and record 0 is at hand
-        for record in (first, first + 1):  # a record may end in the line of the next
-            prefetch(self.histories, record)
-            prefetch(self.watch.marks, record)
 
     def sums(self, position: int) -> Sums:
         feature = self.features[position]

@@ -23,13 +23,13 @@ class ClippedCOCOBBettors(NamedTuple):
     """Stakes about tanh(θ/(G + 2)) of the wealth ε + R, with COCOB's θ, G and R in units of L."""
 
     epsilon: float
-    slot_accounts: Annotated[Records, "accounts"]
+    accounts: Annotated[Records, "accounts"]
 
     def bet(self, i: int) -> float:
-        return float(self.slot_accounts[i].bet)
+        return float(self.accounts[i].bet)
 
     def settle(self, i: int, gradient: float) -> None:
-        account = self.slot_accounts[i]
+        account = self.accounts[i]
         ratio = -gradient * account.per_largest
         is_largest = abs(ratio) > 1.0 or account.per_largest == 0.0
         coin = math.copysign(1.0, -gradient) if is_largest else ratio

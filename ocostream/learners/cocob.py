@@ -20,13 +20,13 @@ class COCOBBettors(NamedTuple):
     """
 
     epsilon: float
-    slot_accounts: Annotated[Records, "accounts"]
+    accounts: Annotated[Records, "accounts"]
 
     def bet(self, i: int) -> float:
-        return float(self.slot_accounts[i].bet)
+        return float(self.accounts[i].bet)
 
     def settle(self, i: int, gradient: float) -> None:
-        account = self.slot_accounts[i]
+        account = self.accounts[i]
         largest = max(account.largest, abs(gradient))
         reward = min(max(account.reward - gradient * account.bet, 0.0), LARGEST_LABEL * largest)
         coin_sum = account.coin_sum - gradient

@@ -50,15 +50,15 @@ class LearntPriorNewton(NamedTuple):
         rule, margin = self.newton.diagonal.rule.totals[0], 0.0
         for k in range(x.size()):
             i, value = x.entry(k)
-            weight = self.newton.diagonal.slot_beliefs[i].weight
-            if self.newton.slot_places[i] < 0:
+            weight = self.newton.diagonal.beliefs[i].weight
+            if self.newton.places[i] < 0:
                 weight *= self.shrinkage(i)
             margin += bounded(weight, rule.limit) * value
         return float(margin * rule.trust)
 
     def shrinkage(self, slot: int) -> float:
         """Return the factor on a rare slot's weight and variance that moves it to today's prior."""
-        own, belief = self.slot_priors[slot], self.newton.diagonal.slot_beliefs[slot]
+        own, belief = self.slot_priors[slot], self.newton.diagonal.beliefs[slot]
         variance = min(belief.variance, own)
         factor = own / (own + variance * (own * self.priors[RARE].precision - 1.0))
         return 0.0 if belief.last_seen < self.totals[0].restarted else float(factor)
@@ -99,7 +99,7 @@ class LearntPriorNewton(NamedTuple):
         widest: float,
     ) -> None:
         """A wider prior raises the margin by its pull, less what the wider spread softens it."""
-        newton, beliefs = self.newton, self.newton.diagonal.slot_beliefs
+        newton, beliefs = self.newton, self.newton.diagonal.beliefs
         pulls = 0.0
         for place in range(newton.size()):
             i, gain = non_negative(newton.head[place]), newton.scratch_gain[place]
@@ -122,7 +122,7 @@ class LearntPriorNewton(NamedTuple):
             prior.doubt = min(max(doubt, _LEAST_DOUBT), _DOUBT)
 
     def move_rare(self, slot: int) -> None:
-        belief, factor = self.newton.diagonal.slot_beliefs[slot], self.shrinkage(slot)
+        belief, factor = self.newton.diagonal.beliefs[slot], self.shrinkage(slot)
         prior = self.slot_priors[slot] = 1.0 / self.priors[RARE].precision
         variance = belief.variance * factor if factor else prior
         belief.weight, belief.variance = belief.weight * factor, variance
@@ -142,14 +142,14 @@ class LearntPriorNewton(NamedTuple):
         shrink = precision / (1.0 + precision * variance)
         for j in range(newton.size()):
             gain[j] = P[place, j]
-        newton.move_head(newton.diagonal.slot_beliefs[slot].weight * shrink, shrink)
+        newton.move_head(newton.diagonal.beliefs[slot].weight * shrink, shrink)
         self.slot_priors[slot] = own / ratio
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
         self.newton.rescale(slot, stretch, shift, anchor)
-        if stretch != 1.0 and self.newton.slot_places[slot] >= 0:  # a prior is for values of size 1
+        if stretch != 1.0 and self.newton.places[slot] >= 0:  # a prior is for values of size 1
             self.slot_priors[slot] *= stretch * stretch
-            self.move_frequent(self.newton.slot_places[slot])
+            self.move_frequent(self.newton.places[slot])
 
     def compare(self, loss: Loss, margin: float, mix: float) -> None:
         """Start again after a block in which the blend did far better, as after an accident."""
@@ -170,11 +170,11 @@ class LearntPriorNewton(NamedTuple):
             for j in range(newton.size()):
                 newton.covariance[place, j] = 0.0
             newton.covariance[place, place] = self.slot_priors[slot] = diagonal.prior
-            diagonal.slot_beliefs[slot].weight = 0.0 if slot else intercept
+            diagonal.beliefs[slot].weight = 0.0 if slot else intercept
 
 
 def learnt_prior_newton(newton: FullNewton) -> LearntPriorNewton:
-    prior, beliefs = newton.diagonal.prior, newton.diagonal.slot_beliefs
+    prior, beliefs = newton.diagonal.prior, newton.diagonal.beliefs
     slot_priors = np.full(len(beliefs), prior)
     beliefs[0].variance = slot_priors[0] = max(prior, _INTERCEPT_PRIOR)
     totals = records(1, noise=0.0, restarted=0.0)

@@ -100,18 +100,18 @@ class DiagonalNewton(NamedTuple):
     drift: float
     intercept_drift: float
     rule: Annotated[StepRule, "rule"]
-    slot_beliefs: Annotated[Records, "beliefs"]
+    beliefs: Annotated[Records, "beliefs"]
     restart_rule: Annotated[RestartRule, "trial"]  # for a `LearntPriorNewton` around it
 
     def dot(self, x: Row) -> float:
         totals, margin = self.rule.totals[0], 0.0
         for k in range(x.size()):
             i, value = x.entry(k)
-            margin += bounded(self.slot_beliefs[i].weight, totals.limit) * value
+            margin += bounded(self.beliefs[i].weight, totals.limit) * value
         return float(margin * totals.trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        self.slot_beliefs[0].variance += self.intercept_drift
+        self.beliefs[0].variance += self.intercept_drift
         step, shrink = self.rule.step(feedback, self.spread(x))
         self.move(x, step, shrink)
 
@@ -119,14 +119,14 @@ class DiagonalNewton(NamedTuple):
         spread = 0.0
         for k in range(x.size()):
             i, value = x.entry(k)
-            spread += self.slot_beliefs[i].variance * value * value
+            spread += self.beliefs[i].variance * value * value
         return spread
 
     def move(self, x: Row, step: float, shrink: float) -> None:
         now = self.rule.totals[0].rounds
         for k in range(x.size()):
             i, value = x.entry(k)
-            belief = self.slot_beliefs[i]
+            belief = self.beliefs[i]
             gain, seen = belief.variance * value, now if value != 0.0 else belief.last_seen
             kept = max(belief.variance - gain * gain * shrink, 0.0)
             drifted = kept + self.drift * min(seen - belief.last_seen, MEMORY)
@@ -134,8 +134,8 @@ class DiagonalNewton(NamedTuple):
             belief.variance, belief.last_seen = drifted, seen
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
-        belief = self.slot_beliefs[slot]
-        self.slot_beliefs[anchor].weight += belief.weight * shift
+        belief = self.beliefs[slot]
+        self.beliefs[anchor].weight += belief.weight * shift
         # The prior was meant for values of size 1, so what is left of it moves to the new scale.
         doubt = min(belief.variance / self.prior, 1.0)
         kept = 1.0 / (1.0 + max(stretch * stretch - 1.0, 0.0) * doubt)
@@ -152,14 +152,14 @@ def _square(padded: Floats) -> Floats:
 class FullNewton(NamedTuple):
     """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
 
-    `slot_places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
+    `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
     """
 
     diagonal: Annotated[DiagonalNewton, "diagonal"]
     covariance: Annotated[Floats, "covariance", _square]
     head: Annotated[Ints, "head"]
     head_size: Annotated[Ints, "head_size"]
-    slot_places: Annotated[Ints, "places"]
+    places: Annotated[Ints, "places"]
     scratch_gain: Floats
     scratch_inside: Row
     scratch_outside: Row
@@ -184,14 +184,14 @@ class FullNewton(NamedTuple):
         for k in range(inside.size()):
             place = inside.entry(k)[0]
             P[place, place] += diagonal.drift
-        if self.slot_places[0] >= 0:
-            P[self.slot_places[0], self.slot_places[0]] += diagonal.intercept_drift
+        if self.places[0] >= 0:
+            P[self.places[0], self.places[0]] += diagonal.intercept_drift
 
     def move_head(self, step: float, shrink: float) -> None:
         P, gain, size = self.covariance, self.scratch_gain, self.size()
         root, sign = math.sqrt(abs(shrink)), math.copysign(1.0, -shrink)
         for place in range(size):
-            self.diagonal.slot_beliefs[non_negative(self.head[place])].weight -= gain[place] * step
+            self.diagonal.beliefs[non_negative(self.head[place])].weight -= gain[place] * step
             gain[place] *= root  # so that rounding keeps P symmetric
         add_outer(P, sign, gain, size)
 
@@ -199,7 +199,7 @@ class FullNewton(NamedTuple):
         return int(self.head_size[0])
 
     def is_sound(self) -> bool:
-        places, head = self.slot_places, self.head[: self.size()]
+        places, head = self.places, self.head[: self.size()]
         return (
             len(head) == self.size() == np.count_nonzero(places >= 0)
             and bool(((head >= 0) & (head < len(places))).all())
@@ -214,10 +214,10 @@ class FullNewton(NamedTuple):
             i, value = x.entry(k)
             if value == 0.0:
                 continue
-            if self.slot_places[i] < 0 and self.size() < len(self.head):
+            if self.places[i] < 0 and self.size() < len(self.head):
                 self.sight(i)
-            if self.slot_places[i] >= 0:
-                inside.put(n_inside, self.slot_places[i], value)
+            if self.places[i] >= 0:
+                inside.put(n_inside, self.places[i], value)
                 n_inside += 1
             else:
                 outside.put(n_outside, i, value)
@@ -225,19 +225,19 @@ class FullNewton(NamedTuple):
         return inside.first(n_inside), outside.first(n_outside)
 
     def sight(self, slot: int) -> None:
-        seen, place = -self.slot_places[slot], self.size()
-        self.slot_places[slot] -= 1
+        seen, place = -self.places[slot], self.size()
+        self.places[slot] -= 1
         if seen * min(seen, _FREQUENT) > self.diagonal.rule.totals[0].rounds:
-            self.head[place], self.slot_places[slot] = slot, place
-            self.covariance[place, place] = self.diagonal.slot_beliefs[slot].variance
+            self.head[place], self.places[slot] = slot, place
+            self.covariance[place, place] = self.diagonal.beliefs[slot].variance
             self.head_size[0] += 1
 
     def rescale(self, slot: int, stretch: float, shift: float, anchor: int) -> None:
-        place, base, P = self.slot_places[slot], self.slot_places[anchor], self.covariance
+        place, base, P = self.places[slot], self.places[anchor], self.covariance
         if place < 0:
             self.diagonal.rescale(slot, stretch, shift, anchor)
             return
-        beliefs = self.diagonal.slot_beliefs
+        beliefs = self.diagonal.beliefs
         beliefs[anchor].weight += beliefs[slot].weight * shift
         beliefs[slot].weight *= stretch
         if base >= 0:
@@ -263,14 +263,14 @@ def diagonal_newton(
 
 
 def full_newton(diagonal: DiagonalNewton, most_coordinates: int) -> FullNewton:
-    size = len(diagonal.slot_beliefs)
+    size = len(diagonal.beliefs)
     head = min(size, most_coordinates)
     return FullNewton(
         diagonal,
         covariance=aligned_zeros(head, in_lines(head), small=0),
         head=np.zeros(head, np.int64),
         head_size=np.zeros(1, np.int64),
-        slot_places=np.full(size, -1),
+        places=np.full(size, -1),
         scratch_gain=aligned_zeros(1, in_lines(head), small=0)[0],
         scratch_inside=empty_row(head),
         scratch_outside=empty_row(size),

@@ -39,9 +39,6 @@ class CompiledModel(Protocol):
     def step(self, raw: RawRow, action: int, label: float, weight: float, own: Any, t: int) -> None:
         """PREDICT into row t of the columns `own`, LEARN given that, or do both in that order."""
 
-    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
-        """Take the hint that these rows come next."""
-
     def examples(self) -> int:
         """Return how many rows it has learnt."""
 
@@ -194,9 +191,6 @@ def run_steps(
             needed = model.size_for(raw) if action & LEARN else 0
             if needed > len(model.table().keys):
                 return i, settled, needed
-            if known > FITS_IN_CACHE and i + 3 < stop:
-                ahead = steps.row[i + 1], steps.row[i + 2], steps.row[i + 3]
-                model.expect(rows.row(ahead[0]), rows.row(ahead[1]), rows.row(ahead[2]))
             model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), columns, t)
             i += 1
             if model.table().size() > known:

@@ -72,9 +72,6 @@ class ExpertModel(NamedTuple):
         totals.examples += 1.0
         totals.last_label = label
 
-    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
-        pass
-
     def hedged(self, x: Row, mix: float) -> float:
         """Under the log loss, keep a share of 1/t for the plain mean, at a cost of ln T in all.
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-
 FITS_IN_CACHE = 4096  # features
 _LEAST_SLOTS = 8
 _ARRAY_HEADER = sys.getsizeof(np.empty(0))

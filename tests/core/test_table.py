@@ -15,7 +15,6 @@ def test_keys_are_numbered_as_they_came_and_others_are_absent(keys):
     half = len(keys) // 2
     table = table_of(np.array(keys[:half]), len(keys))
     assert {table.find(key) for key in keys[half:]} == {ABSENT}
-    assert all(0 <= table.guess(key) < len(keys) for key in keys)
     assert [table.add(key) for key in keys[half:]] == list(range(half, len(keys)))
     assert [table.find(key) for key in keys] == list(range(len(keys)))
 

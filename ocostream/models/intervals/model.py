@@ -102,9 +102,6 @@ class IntervalModel(NamedTuple):
             if missed or own.lower[t] < own.upper[t]:  # a single point can be no narrower
                 end.settle(weight * (missed - end.tail), own.bets[t, side], own.coin_sums[t, side])
 
-    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
-        pass
-
     def table(self) -> KeyTable:
         return self.context.scaler.table
 

@@ -8,9 +8,7 @@ import numpy as np
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.cpu import non_negative, prefetch
 from ocostream.core.jit import compiled
-from ocostream.core.layout import side_by_side
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
 from ocostream.core.vectors import copy
@@ -44,7 +42,6 @@ class LinearModel(NamedTuple):
     labels: Annotated[ClassLabels | QuantityLabels, "labels"]
     weight_unit: Annotated[WeightUnit, "weight_unit"]
     totals: Annotated[Records, "totals"]
-    scratch_by_slot: Floats  # the memory behind the learner's `slot_*` arrays
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
     scratch_kept: Floats  # the members' margins as served, while a row is scored again
 
@@ -74,25 +71,6 @@ class LinearModel(NamedTuple):
             self.learner.update(x, loss.at(margin))
         totals.examples += 1.0
 
-    def expect(self, soon: RawRow, later: RawRow, latest: RawRow) -> None:
-        """Ask early for the memory of three coming rows, each one link further down the chain."""
-        table, features = self.scaler.table, self.scaler.scales.features
-        last = self.scratch_by_slot.shape[1] - 1
-        # In one loop, since a burst of requests would wait for room in the processor's queue.
-        for k in range(max(len(soon.keys), len(later.keys), len(latest.keys))):
-            if k < len(latest.keys):
-                prefetch(table.scratch_buckets, table.home(latest.keys[k]))
-            if k < len(later.keys):
-                position = table.guess(later.keys[k])
-                prefetch(table.keys, position)
-                prefetch(features, position)
-            if k < len(soon.keys):
-                position = table.guess(soon.keys[k])
-                self.scaler.scales.expect(position)
-                line = self.scratch_by_slot[non_negative(int(features[position].slot))]
-                prefetch(line, 0)
-                prefetch(line, last)
-
     def offset(self) -> float:
         """Return what is added to the learner's margin, once that is in the labels' units."""
         return self.labels.offset()
@@ -112,7 +90,7 @@ class LinearModel(NamedTuple):
 
 def linear_model(spec: ModelSpec, size: int) -> LinearModel:
     objective = spec.objective
-    learner, by_slot = side_by_side(start_bounded(spec.recipe, size), size)
+    learner = start_bounded(spec.recipe, size)
     members = learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0)
     labels = labels_for(objective)
     clip = _CLIP_FOR_CLASSES if isinstance(labels, ClassLabels) else _CLIP_FOR_QUANTITIES
@@ -122,7 +100,6 @@ def linear_model(spec: ModelSpec, size: int) -> LinearModel:
         labels,
         weight_unit(),
         records(1, examples=0.0),
-        by_slot,
         members,
         members.copy(),
     )
