@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite import ir
@@ -16,9 +16,7 @@ from numba.extending import lower_builtin, type_callable
 
 from ocostream.core.arrays import LINE, Floats, Ints, Singles
 
-Vector = TypeVar("Vector", Floats, Ints)
 QUAD = 4  # singles, which fill the smallest vector register
-_AS_GIVEN = object()  # a result of the first argument's type
 _BLOCK = 4  # lines
 _LINE, _INT32 = ir.VectorType(ir.DoubleType(), LINE), ir.IntType(32)
 
@@ -39,11 +37,6 @@ def add_outer(matrix: Floats, factor: float, vector: Floats, count: int) -> None
     matrix[:count, :width] += (factor * vector[:count, None]) * vector[:width]
 
 
-def span(array: Vector, start: int, count: int) -> Vector:
-    """Return `count` elements from `start` on, with the promise that they are all there."""
-    return array[start : start + count]
-
-
 def add_line(target: Singles, i: int, source: Singles, j: int) -> None:
     """Add line `j` of `source` to line `i` of `target` in one step. A line is `QUAD` entries."""
     target[i * QUAD : (i + 1) * QUAD] += source[j * QUAD : (j + 1) * QUAD]
@@ -56,7 +49,7 @@ def non_negative(index: int) -> int:
 
 def _machine_form(function: Callable[..., Any], result: Any) -> Callable[[Any], Any]:
     def typer(*args: Any) -> Any:
-        return args[0] if result is _AS_GIVEN else result
+        return result
 
     signature = typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda context: typer)
@@ -128,19 +121,6 @@ def _plus(builder: Any, total: Any, factor: Any, line: Any) -> Any:
     factors = builder.shuffle_vector(first, first, ir.VectorType(_INT32, LINE)(None))
     product = builder.fmul(factors, line, flags=["contract"])
     return builder.fadd(builder.load(total, align=8), product, flags=["contract"])
-
-
-@_machine_form(span, _AS_GIVEN)
-def _span(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.args[0]
-    if kind.layout != "C" or kind.ndim != 1:
-        raise TypeError("only a contiguous vector has spans")
-    start, count = (context.cast(builder, args[k], signature.args[k], numba.intp) for k in (1, 2))
-    builder.assume(builder.icmp_signed(">=", count, count.type(0)))
-    view = context.make_array(kind)(context, builder, args[0])
-    view.data = builder.gep(view.data, [start])
-    view.nitems, view.shape = count, cgutils.pack_array(builder, [count])
-    return view._getvalue()
 
 
 @_machine_form(add_line, numba.none)

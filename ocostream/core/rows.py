@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.cpu import non_negative, span
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
 
 
@@ -30,7 +30,7 @@ class Row(NamedTuple):
         self.slots[k], self.values[k] = slot, value
 
     def first(self, count: int) -> Row:
-        return Row(span(self.slots, 0, count), span(self.values, 0, count))
+        return Row(self.slots[:count], self.values[:count])
 
     def largest(self) -> float:
         largest = 0.0

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
 from ocostream.core.arrays import Floats, Ints
-from ocostream.core.cpu import non_negative, span
+from ocostream.core.cpu import non_negative
 from ocostream.core.jit import compiled
 
 
@@ -39,12 +39,9 @@ class RawRows(NamedTuple):
         return len(self.starts) - 1
 
     def row(self, t: int) -> RawRow:
-        start = self.starts[non_negative(t)]
-        count, first_key = (
-            self.starts[non_negative(t + 1)] - start,
-            0 if self.shared_keys else start,
-        )
-        return RawRow(span(self.keys, first_key, count), span(self.values, start, count))
+        start, stop = self.starts[non_negative(t)], self.starts[non_negative(t + 1)]
+        keys = self.keys if self.shared_keys else self.keys[start:stop]
+        return RawRow(keys, self.values[start:stop])
 
     def is_sound(self) -> bool:
         starts, keys, values, shared_keys = self
