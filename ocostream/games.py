@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.errors import InputError
 from ocostream.recipes import FTL, FTRL, Box, Game, Linear, Quadratic, Recipe, checks
 

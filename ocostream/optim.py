@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from river import optim
 
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
 from ocostream.core.growth import carry_over
-from ocostream.core.jit import kernel
 from ocostream.core.protocols import Bettors
 from ocostream.errors import InputError
 from ocostream.recipes import COCOB, checks

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import is_present, to_arrow, view_as
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 
 _TICKS_A_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 

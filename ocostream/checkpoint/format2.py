@@ -88,7 +88,7 @@ def _columns(served: NDArray[Any], model: State) -> State:
     prediction, margin = served[:, 0], served[:, 1]
     if model.get("trees"):
         served, own = served[:, : -6 - _MEMO], served[:, -6 - _MEMO :]
-        named = {"to_range": 2, "offset": 3, "output": 4, "margin": 5}
+        named = {"correction": 2, "offset": 3, "output": 4, "margin": 5}
         columns |= {f"trees.{name}": own[:, k] for name, k in named.items()}
         columns |= {"trees.prediction": prediction, "trees.memo": _singles(own[:, 6:])}
         prediction, margin = own[:, 0], own[:, 1]

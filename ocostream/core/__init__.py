@@ -1,1 +1,1 @@
-"""Protocols, rows, losses and the compiler: what every algorithm is written against."""
+"""Protocols, rows, losses and tables: what every algorithm is written against."""

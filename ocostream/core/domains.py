@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple, Protocol
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled
 from ocostream.core.vectors import norm
 
 

@@ -12,8 +12,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.core.rows import Row
 from ocostream.core.vectors import inner_product, power

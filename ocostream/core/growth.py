@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import as_floats
+from ocostream.compiler.arrays import as_floats
 
 Nest = TypeVar("Nest")
 

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.limits import LARGEST_LABEL
 
 LossName = Literal[

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ocostream.core.jit import optional
+from ocostream.compiler.jit import optional
 from ocostream.core.losses import Feedback, Loss
 from ocostream.core.rows import Row
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled
 
 
 @compiled

@@ -4,8 +4,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 
 
 @stored("step_sizes")

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Ints
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled, kernel
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled, kernel
 
 ABSENT = -1
 _ONE_IN = 64

@@ -2,8 +2,8 @@
 
 import math
 
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import inlined
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import inlined
 from ocostream.core.losses import Feedback
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row

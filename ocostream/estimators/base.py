@@ -12,7 +12,7 @@ import numpy as np
 from river import base
 
 from ocostream.checkpoint import State, from_state, stored, to_state
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.losses import Objective
 from ocostream.errors import CheckpointError
 from ocostream.estimators import mistakes
@@ -22,7 +22,6 @@ from ocostream.features.dicts import Features
 from ocostream.features.frames import CodeEncoder, coded_columns, encode_sparse_frame
 from ocostream.features.keys import column_key
 from ocostream.features.lexicon import hashable, storable
-from ocostream.models.decision import Decision
 from ocostream.models.explanations.contributions import Contributions
 from ocostream.models.explanations.reasons import explain_row
 from ocostream.models.model_set import ModelSet, lone_set
@@ -30,6 +29,7 @@ from ocostream.models.served import Served, unserved
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import LEARN, PREDICT, every_row
 from ocostream.models.targets import Target, as_weight, as_weights, new_target
+from ocostream.models.targets.decision import Decision
 from ocostream.recipes.base import Recipe
 from ocostream.schema.encoder import EventEncoder
 from ocostream.schema.schema import Schema

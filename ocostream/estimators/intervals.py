@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, cast, overload
 import numpy as np
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.errors import InputError
 from ocostream.estimators.base import Estimator
 from ocostream.estimators.boosted import BoostedRegressor

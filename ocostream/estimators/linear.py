@@ -13,7 +13,7 @@ from ocostream.features import RawRow
 from ocostream.features.dicts import Features, in_order
 from ocostream.features.keys import Category
 from ocostream.features.scales import INTERCEPT
-from ocostream.models.coefficients import Coefficients, coefficients, slot_weights
+from ocostream.models.linear.coefficients import Coefficients, coefficients, slot_weights
 from ocostream.models.linear.model import LinearModel
 from ocostream.models.linear.stage import LinearStage
 from ocostream.models.spec import ModelSpec

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.errors import InputError
 from ocostream.features import Encoded, RawRows
 from ocostream.features.dicts import Features, InOrder, encode_values, in_order, names_of

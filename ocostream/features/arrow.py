@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.columns import is_text, numbers_of, plain
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.features.dicts import in_order
 from ocostream.features.keys import Category, category_keys, column_key
 from ocostream.features.raw import Encoded, matrix_rows

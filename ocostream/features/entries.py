@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, to_arrow, to_numpy
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
 from ocostream.features.arrow import text_keys
 from ocostream.features.keys import Category, column_key
 from ocostream.features.raw import Encoded, RawRows, concat_rows, starts_of

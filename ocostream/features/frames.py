@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.features.dicts import Features, in_order
 from ocostream.features.encoding import Encoder, encode
 from ocostream.features.keys import column_key

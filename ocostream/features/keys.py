@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Ints
-from ocostream.core.jit import inlined, kernel
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.jit import inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _STIR = np.uint64(0xBF58476D1CE4E5B9)

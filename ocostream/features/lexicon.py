@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import State, stored
-from ocostream.core.arrays import Ints
-from ocostream.core.jit import compiled, inlined, kernel
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.jit import compiled, inlined, kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.core.table import ABSENT, KeyTable, key_table, table_of
 from ocostream.features.keys import Category, column_key
 from ocostream.features.raw import Encoded, RawRows

@@ -10,8 +10,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored, upgrades
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 
 PATIENCE = 32  # values between two looks, and in a run that lies far out
 FITS, DOUBTFUL, LOST = range(3)

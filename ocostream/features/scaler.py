@@ -15,9 +15,9 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, as_floats, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Records, as_floats, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_VALUE
 from ocostream.core.protocols import Learner, rescale
 from ocostream.core.rows import Row, empty_row

@@ -13,9 +13,9 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored, upgrades
-from ocostream.core.arrays import Records, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.vectors import bounded
 from ocostream.features.scale_watch import FITS, LOST, PATIENCE, ScaleWatch, Sums, scale_watch

@@ -10,8 +10,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 
 REACH = 3.0
 _LEAST = 1e-150  # gradient, so that no ratio of two overflows

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_LABEL
 
 

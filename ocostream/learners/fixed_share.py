@@ -10,8 +10,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored, upgrades
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded, inner_product

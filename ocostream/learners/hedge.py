@@ -12,8 +12,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row

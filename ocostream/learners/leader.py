@@ -11,10 +11,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled
 from ocostream.core.domains import BoxRegion, SimplexRegion
 from ocostream.core.dual import DualVector, dual_vector
-from ocostream.core.jit import compiled
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row

@@ -13,9 +13,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_INPUT, LARGEST_VALUE
 from ocostream.core.losses import SQUARED, Feedback, Loss
 from ocostream.core.rows import Row

@@ -15,9 +15,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints, Records, aligned_zeros, records
-from ocostream.core.cpu import add_outer, in_lines, mix_rows, non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Ints, Records, aligned_zeros, records
+from ocostream.compiler.cpu import add_outer, in_lines, mix_rows, non_negative
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, sigmoid
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product

@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
+from ocostream.compiler.jit import compiled
 from ocostream.core.dual import DualVector, dual_vector
-from ocostream.core.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.step_sizes import StepSizes, step_sizes

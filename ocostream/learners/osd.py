@@ -6,9 +6,9 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled
 from ocostream.core.domains import BoxRegion, Region
-from ocostream.core.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.step_sizes import StepSizes, step_sizes

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.losses import Feedback
 from ocostream.core.rows import Row
 from ocostream.core.vectors import is_round

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.features.raw import RawRows, concat_rows, starts_of
 
 BLOCK = 1024  # rows

@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import State, from_state, stored, to_state
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
@@ -23,8 +23,8 @@ from ocostream.meter.comparator.hindsight import Hindsight
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Deferred, Reading
 from ocostream.meter.scores.precision import average_precision
 from ocostream.meter.scores.tally import Tally
-from ocostream.models.decision import ABOVE_EVEN
 from ocostream.models.targets import target_of
+from ocostream.models.targets.decision import ABOVE_EVEN
 
 LONGEST_WINDOW = 1 << 20
 _METER = stored("meter")

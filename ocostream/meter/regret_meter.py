@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.losses import KINDS, LossName, Objective
 from ocostream.errors import InputError
 from ocostream.features import Encoded, Lexicon, encode

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 from ocostream.checkpoint import State, restore, stored, to_state
-from ocostream.core.arrays import Ints
-from ocostream.core.cpu import non_negative
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import is_native, kernel
+from ocostream.compiler.pinned import Original, Pinned
 from ocostream.core.growth import carry_over
-from ocostream.core.jit import is_native, kernel
 from ocostream.core.limits import LARGEST_LABEL, LARGEST_WEIGHT
-from ocostream.core.pinned import Original, Pinned
 from ocostream.core.table import KeyTable, estimate_unseen, reindex
 from ocostream.features.raw import RawRow
 from ocostream.models.footprint import FITS_IN_CACHE, Footprint

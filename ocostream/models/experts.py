@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.jit import compiled, kernel
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.jit import compiled, kernel
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import KINDS, LOG, Loss
 from ocostream.core.protocols import Learner

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from ocostream.features import Lexicon, is_category
-from ocostream.models.coefficients import slot_weights
+from ocostream.models.linear.coefficients import slot_weights
 from ocostream.models.linear.stage import LinearStage
 from ocostream.models.model_set import ModelSet
 from ocostream.models.multiclass.stage import ClassStage
@@ -75,6 +75,6 @@ def _tree_variances(booster: Booster) -> Iterator[tuple[int, float]]:
         return
     filled = min(booster.age(), WINDOW)
     rows = booster.window.values[np.linspace(0, filled - 1, min(_ROWS, filled)).astype(int)]
-    parts = booster.gain() * parts_by_column(booster.forest, booster.trees(), rows)[0]
+    parts = booster.output_scale() * parts_by_column(booster.forest, booster.trees(), rows)[0]
     for key, span in spans(booster.columns):
         yield key, float(parts[:, span].sum(axis=1).var(axis=0).sum())

@@ -12,8 +12,8 @@ from typing import Any, cast
 import numpy as np
 
 from ocostream.checkpoint import State, stored
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.pinned import Pinned
 from ocostream.features import Lexicon, RawRows
 from ocostream.models.served import Array, Layout, Served, unserved
 from ocostream.models.spec import ModelSpec

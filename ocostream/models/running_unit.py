@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 
 _MEMORY = 1000.0  # values
 _USUAL, _FAR, _FARTHEST = 4.0, 10.0, 1000.0  # in units

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 
 Array = NDArray[Any]
 

@@ -12,8 +12,8 @@ from collections.abc import Hashable
 from typing import Any, ClassVar, NamedTuple, get_type_hints
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Ints
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.pinned import Pinned
 from ocostream.features import Encoded, Lexicon
 from ocostream.models.explanations.contributions import Contributions
 from ocostream.models.served import Column, Earlier, Served

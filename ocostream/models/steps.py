@@ -8,9 +8,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import compiled
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import compiled
+from ocostream.compiler.pinned import Pinned
 from ocostream.features.raw import RawRows
 
 PREDICT, LEARN = 1, 2

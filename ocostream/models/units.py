@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored, upgrades
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.vectors import bounded
 from ocostream.features.scale_watch import FAR

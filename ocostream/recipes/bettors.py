@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.protocols import Bettors, Learner
 from ocostream.core.vectors import norm
 from ocostream.errors import InputError

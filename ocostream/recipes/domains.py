@@ -10,7 +10,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.domains import BallRegion, BoxRegion, Region, SimplexRegion
 from ocostream.core.vectors import norm
 from ocostream.errors import InputError

@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.protocols import Learner
 from ocostream.core.step_sizes import StepSizes, step_sizes
 from ocostream.errors import InputError

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.protocols import Learner
 from ocostream.errors import InputError
 from ocostream.learners.plain import PlainLearner

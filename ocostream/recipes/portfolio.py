@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.protocols import Learner
 from ocostream.learners.constant import constant
 from ocostream.learners.fixed_share import LARGEST_STEP, fixed_share

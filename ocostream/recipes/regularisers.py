@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.errors import InputError
 from ocostream.recipes.domains import Domain, Simplex, dual
 from ocostream.recipes.playing.losses import Convex, Quadratic

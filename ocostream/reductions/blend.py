@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import compiled, shape_of
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled, shape_of
 from ocostream.core.losses import Feedback, Loss
 from ocostream.core.protocols import Learner, compare, rescale
 from ocostream.core.rows import Row, dense_row

@@ -8,9 +8,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled
 from ocostream.core.domains import Region
-from ocostream.core.jit import compiled
 from ocostream.core.losses import Feedback, linear
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, dense_row

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.jit import compiled
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import Feedback
 from ocostream.core.protocols import Bettors
 from ocostream.core.rows import Row

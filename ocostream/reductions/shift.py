@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import Feedback, Loss, linear
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row

@@ -12,7 +12,7 @@ from ocostream.schema.columns import Columns as Columns
 
 if TYPE_CHECKING:
     from ocostream.estimators import Estimator
-    from ocostream.models.decision import Decision
+    from ocostream.models.targets.decision import Decision
     from ocostream.schema.names import ColumnSelector
 
 MAX_KEYS = 100_000
@@ -112,7 +112,7 @@ class Model(_Section, frozen=True):
 
     @property
     def decision(self) -> Decision:
-        from ocostream.models.decision import ABOVE_EVEN, Decision
+        from ocostream.models.targets.decision import ABOVE_EVEN, Decision
 
         return Decision(self.threshold or ABOVE_EVEN, self.negative_rate or 1.0)
 

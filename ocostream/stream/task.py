@@ -13,7 +13,7 @@ import pyarrow as pa
 from ocostream import checkpoint
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import Estimator, from_state
 from ocostream.estimators.intervals import point_model, under_coverage

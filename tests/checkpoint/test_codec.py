@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ocostream.checkpoint import from_state, restore, stored, to_state
-from ocostream.core.arrays import Floats, Records, records
+from ocostream.compiler.arrays import Floats, Records, records
 from ocostream.errors import CheckpointError
 
 

@@ -14,8 +14,8 @@ from tests.estimators.streams import ESTIMATORS, messy_stream
 
 PROGRAM = """
 import numpy as np
-from ocostream.core.jit import announce_compiles
-from ocostream.models.coefficients import _read_point
+from ocostream.compiler.jit import announce_compiles
+from ocostream.models.linear.coefficients import _read_point
 from ocostream.core.rows import dense_row
 from ocostream.learners.mlpoly import ml_poly
 
@@ -26,7 +26,7 @@ print(len(compiles), point[0])
 """
 WHOLE_MODEL = """
 import pickle, sys
-from ocostream.core.jit import announce_compiles
+from ocostream.compiler.jit import announce_compiles
 announce_compiles(lambda: print("compiling"))
 for model, rows, labels in pickle.load(sys.stdin.buffer):
     print(*model.predict_learn_many(rows, labels))
@@ -63,7 +63,7 @@ def test_the_cache_is_used_until_code_that_the_kernel_reaches_changes(run, tmp_p
     edit(mixer, "        mixed = mass", '        """A docstring."""\n        mixed = mass')
     edit(mixer, "def ml_poly(", "def unused():\n    return 1\n\n\ndef ml_poly(")
     edit(package / "models/coefficients.py", "@kernel", "# A comment.\n@kernel")
-    edit(package / "core/jit.py", '"""Make `function`', '"""Now make `function`')
+    edit(package / "compiler/jit.py", '"""Make `function`', '"""Now make `function`')
     edit(package / "core/losses.py", "quantile: float = 0.5", "quantile: float = 0.25")
     assert run() == ["0", "3.0"]
 
@@ -74,7 +74,7 @@ def test_the_cache_is_used_until_code_that_the_kernel_reaches_changes(run, tmp_p
     edit(package / "core/limits.py", "LARGEST_WEIGHT = 1e12", "LARGEST_WEIGHT = 2.0")
     assert run() == ["1", "6.0"]
 
-    edit(package / "core/jit.py", '"reassoc", ', "")
+    edit(package / "compiler/jit.py", '"reassoc", ', "")
     assert run() == ["1", "6.0"]
 
 
@@ -113,7 +113,7 @@ def test_a_numba_without_a_private_part_that_we_override_is_refused():
 from numba.core import codegen
 del codegen.CPUCodeLibrary._optimize_final_module
 try:
-    import ocostream.core.jit
+    import ocostream.compiler.jit
 except ImportError as error:
     print(error)
 """

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ocostream.core.arrays import aligned_zeros
-from ocostream.core.cpu import add_outer, in_lines, mix_rows
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import aligned_zeros
+from ocostream.compiler.cpu import add_outer, in_lines, mix_rows
+from ocostream.compiler.jit import kernel
 
 
 @kernel

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ocostream
-from ocostream.core.pinned import Original, Pinned
-from ocostream.core.template import Template
+from ocostream.compiler.pinned import Original, Pinned
+from ocostream.compiler.template import Template
 from ocostream.features.dicts import encode_dicts
 from ocostream.models.served import unserved
 from ocostream.models.steps import LEARN, PREDICT, every_row

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.models import model_set
 from ocostream.models.served import Column, Earlier
 from ocostream.models.stage import Stage

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import is_present, to_arrow
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.models.targets import class_name
 from ocostream.schema import words
 from ocostream.schema.batch import cells

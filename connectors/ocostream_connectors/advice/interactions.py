@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.schema.batch import cells
 
 _MOST_COLUMNS, _MOST_PAIRS = 20, 3

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.schema.batch import cells
 from ocostream.schema.event import values
 from ocostream.spelling import class_name, did_you_mean

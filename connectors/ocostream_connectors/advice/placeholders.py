@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import to_arrow
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.schema.batch import cells
 from ocostream_connectors.advice.first_rows import FirstRows
 

@@ -49,7 +49,7 @@ def print_json(value: Any) -> None:
 @functools.cache
 def explain_compiles() -> None:
     """Say once why the first run on a machine is slow."""
-    from ocostream.core.jit import announce_compiles
+    from ocostream.compiler.jit import announce_compiles
 
     announce_compiles(functools.cache(lambda: logging.getLogger(__name__).warning(COMPILING)))
 

@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.meter.block import BLOCK
 from ocostream.meter.comparator.design import Design, DesignColumns
 from ocostream.meter.moments import Moments, widen

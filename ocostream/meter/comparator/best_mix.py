@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.losses import LEAST_PROBABILITY, Objective
 from ocostream.meter.block import ScoredRows
 from ocostream.meter.comparator.losses import as_ramps

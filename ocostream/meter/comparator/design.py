@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import inlined, kernel
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import inlined, kernel
 from ocostream.core.limits import LARGEST_LABEL, LARGEST_VALUE
 from ocostream.core.losses import Objective
 from ocostream.core.table import ABSENT, KeyTable, table_of

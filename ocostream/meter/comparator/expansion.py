@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
 from ocostream.meter.comparator.gram import gram
 from ocostream.meter.comparator.losses import Ramps
 from ocostream.meter.moments import widen

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.losses import Objective
 from ocostream.meter.comparator.design import DesignColumns
 from ocostream.meter.moments import Moments

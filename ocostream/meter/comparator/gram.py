@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
 
 _SPARSE = 0.25  # the share of non-zeros below which skipping the zeros beats BLAS
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.core.losses import Objective
 from ocostream.meter.block import ScoredRows
 from ocostream.meter.comparator.blas import one_thread

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.meter.comparator.gram import gram
 from ocostream.meter.moments import widen
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import Objective
 from ocostream.meter.block import ScoredRows

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.losses import Objective, per_label
 
 

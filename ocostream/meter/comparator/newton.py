@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.meter.comparator.expansion import Expansion, RampRows, TaylorSum, expand
 from ocostream.meter.comparator.geometry import Geometry
 

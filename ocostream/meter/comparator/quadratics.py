@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.meter.comparator.expansion import Expansion, RampRows, TaylorSum, expand
 from ocostream.meter.comparator.newton import SolverSettings, minimise
 from ocostream.meter.comparator.priority_sample import PrioritySample

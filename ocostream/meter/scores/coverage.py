@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.limits import LARGEST_FACTOR, LARGEST_INPUT
 from ocostream.meter.reading import Coverage
 

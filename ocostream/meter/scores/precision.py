@@ -8,10 +8,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.meter.block import ScoredRows
 from ocostream.meter.reading import OperatingPoint
-from ocostream.models.decision import ABOVE_EVEN
+from ocostream.models.targets.decision import ABOVE_EVEN
 
 _USUAL = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.99)
 

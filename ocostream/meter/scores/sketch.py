@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 
 
 def regroup(points: Floats, count: int) -> Floats:

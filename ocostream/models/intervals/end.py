@@ -11,8 +11,8 @@ from statistics import NormalDist
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_FACTOR
 from ocostream.core.losses import LINEAR, Feedback, Loss
 from ocostream.core.protocols import Learner

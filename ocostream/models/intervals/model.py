@@ -8,8 +8,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Ints, Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Ints, Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.rows import Row
 from ocostream.core.table import KeyTable

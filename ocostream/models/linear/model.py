@@ -7,14 +7,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
 from ocostream.core.vectors import copy
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, scaler
-from ocostream.models.labels import ClassLabels, Lesson, QuantityLabels, labels_for
+from ocostream.models.linear.labels import ClassLabels, Example, QuantityLabels, labels_for
 from ocostream.models.served import Column
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import LEARN, PREDICT
@@ -66,7 +66,7 @@ class LinearModel(NamedTuple):
         if not action & PREDICT:
             copy(members, own.members[t])
         weight = self.weight_unit.relative(weight)
-        loss = self.labels.learn(Lesson(x, label, weight, margin, own.margin[t], totals.examples))
+        loss = self.labels.learn(Example(x, label, weight, margin, own.margin[t], totals.examples))
         if loss.weight > 0.0:
             self.learner.update(x, loss.at(margin))
         totals.examples += 1.0

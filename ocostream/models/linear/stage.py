@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import kernel
 from ocostream.core.table import ABSENT
 from ocostream.features import Encoded, RawRow
 from ocostream.features.scaler import Scaler, most_slots

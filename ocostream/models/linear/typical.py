@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.core.table import ABSENT
 from ocostream.features import Lexicon
 from ocostream.features.keys import is_category
 from ocostream.features.lexicon import Sources
 from ocostream.features.scales import INTERCEPT
-from ocostream.models.coefficients import slot_weights
+from ocostream.models.linear.coefficients import slot_weights
 from ocostream.models.linear.model import LinearModel
 
 _FEWEST_ROWS = 32  # over which a share is taken, or each new word would seem usual

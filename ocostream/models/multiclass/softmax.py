@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, Singles, all_within, records
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Floats, Records, Singles, all_within, records
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.models.units import WeightUnit, weight_unit
 
 _FLATTEST, _SHARPEST, _LARGEST_STEP = 0.1, 10.0, 0.1

@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple, cast
 import numpy as np
 
 from ocostream.checkpoint import State, restore, stored, to_state
-from ocostream.core.arrays import Floats, Ints, Singles
-from ocostream.core.jit import compiled, inlined, kernel
+from ocostream.compiler.arrays import Floats, Ints, Singles
+from ocostream.compiler.jit import compiled, inlined, kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.core.losses import Objective
-from ocostream.core.pinned import Pinned
 from ocostream.features import Encoded, take_rows
 from ocostream.features.raw import starts_of
 from ocostream.models.explanations.contributions import Contributions, joined

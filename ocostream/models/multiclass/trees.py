@@ -7,9 +7,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Singles
-from ocostream.core.jit import compiled, kernel
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Floats, Singles
+from ocostream.compiler.jit import compiled, kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.features import Encoded
 from ocostream.features.lexicon import Sources
 from ocostream.models.explanations.contributions import Contributions
@@ -72,8 +72,8 @@ def _boost_classes(
             for k in range(len(logs)):
                 has_output = k < count and k < len(offsets)
                 own.outputs[t, k] = booster.output(k, offsets[k]) if has_output else 0.0
-                logs[k] = own.offsets[t, k] + booster.gain() * own.outputs[t, k]
-            if booster.gain():  # or rounding would part the answer from the linear models'
+                logs[k] = own.offsets[t, k] + booster.output_scale() * own.outputs[t, k]
+            if booster.output_scale():  # or rounding would part the answer from the linear models'
                 log_softmax(logs[:count], 1.0, logs)
         if learns:
             for k in range(len(outputs)):

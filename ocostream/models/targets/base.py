@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import kernel
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.core.losses import KINDS, LEAST_PROBABILITY, Loss, Objective, per_label
-from ocostream.models.decision import Decision
 from ocostream.models.served import Array, Served
 from ocostream.models.targets.arguments import checked_column, finite
+from ocostream.models.targets.decision import Decision
 
 
 class Target:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.losses import LEAST_PROBABILITY, Objective
 from ocostream.errors import InputError
 from ocostream.models.served import Array, Served

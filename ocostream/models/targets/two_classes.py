@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
 from ocostream.models.served import Array, Served

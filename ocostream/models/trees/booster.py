@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Floats, Records, Singles, all_within, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Floats, Records, Singles, all_within, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import LOGISTIC, QUANTILE, SOFTMAX, SQUARED
 from ocostream.core.table import ABSENT
 from ocostream.core.vectors import bounded
@@ -89,7 +89,7 @@ class Booster(NamedTuple):
     def has_classes(self) -> bool:
         return self.loss.kind == LOGISTIC or self.loss.kind == SOFTMAX
 
-    def gain(self) -> float:
+    def output_scale(self) -> float:
         """Return what an output is multiplied by before it is added to its offset."""
         return self.trust.level() * (1.0 if self.has_classes() else self.residual_unit.size())
 

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ocostream.checkpoint import State, restore, stored, to_state
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.jit import Kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.core.growth import carry_over
-from ocostream.core.jit import Kernel
 from ocostream.core.losses import KINDS, QUANTILE
-from ocostream.core.pinned import Pinned
 from ocostream.core.table import ABSENT, reindex
 from ocostream.features import RawRow
 from ocostream.models.explanations.contributions import Contributions
@@ -87,14 +87,14 @@ class BoosterStage(Stage):
         A split on a linear margin goes to the columns that moved that margin the way it went.
         """
         booster, count = self.boosters[number], len(linear.base)
-        if not (gain := booster.gain()):
+        if not (scale := booster.output_scale()):
             return linear
         splits, roots = parts_by_column(booster.forest, booster.trees(), booster.scratch_row[None])
-        splits, sources = gain * splits[0, :, :count], list(spans(booster.columns))
+        splits, sources = scale * splits[0, :, :count], list(spans(booster.columns))
         parts = np.array([splits[span].sum(axis=0) for _, span in sources]).reshape(-1, count)
         columns = [self.lexicon.column(key) for key, _ in sources]
-        trees = Contributions(columns, parts, gain * roots[:count])
-        total = linear.times(1.0 - booster.has_classes() * (1.0 - OFFSET_SHARE) * gain)
+        trees = Contributions(columns, parts, scale * roots[:count])
+        total = linear.times(1.0 - booster.has_classes() * (1.0 - OFFSET_SHARE) * scale)
         for k, place in enumerate(booster.columns.margins[:count].tolist()):
             if place != ABSENT:
                 moves = linear.parts[:, k]

@@ -15,9 +15,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Ints, Records, Singles, all_within, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Ints, Records, Singles, all_within, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.table import ABSENT, KeyTable, key_table
 from ocostream.features.keys import is_category
 from ocostream.features.lexicon import Sources

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Singles
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Singles
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.losses import LOGISTIC, SOFTMAX, SQUARED
 
 _FAR = np.float32(60.0)  # a margin whose exponential is still a single

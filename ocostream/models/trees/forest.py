@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Singles
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Singles
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled
 
 ROOT = 1  # the children of node n are 2n and 2n + 1
 # What a leaf holds: its value as grown, what rows have added since, and the sum of their hessians.

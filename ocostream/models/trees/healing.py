@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Ints, Singles
+from ocostream.compiler.arrays import Ints, Singles
 from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, Booster
 from ocostream.models.trees.columns import LARGEST_SINGLE
 from ocostream.models.trees.staleness import ALARM, BLOCK

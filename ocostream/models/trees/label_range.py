@@ -10,8 +10,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 from ocostream.models.trees.trust import Trust, trust
 
 _BLOCK = 8192.0  # labels; the range spans two blocks, so that a wild label is forgotten
@@ -24,13 +24,13 @@ class LabelRange(NamedTuple):
     above: Annotated[Trust, "above"]
     totals: Annotated[Records, "totals"]
 
-    def way_back(self, prediction: float) -> float:
+    def correction(self, prediction: float) -> float:
         """Return what would bring a prediction into the range."""
         low, high = self.totals[0].low, self.totals[0].high
         return float(min(max(prediction, low), high) - prediction) if low <= high else 0.0
 
     def held(self, prediction: float) -> float:
-        correction = self.way_back(prediction)
+        correction = self.correction(prediction)
         side = self.below if correction > 0.0 else self.above
         return prediction + side.level() * correction
 

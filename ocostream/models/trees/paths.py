@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Singles
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats, Singles
+from ocostream.compiler.jit import kernel
 from ocostream.models.trees.forest import ADDED, GROWN, ROOT, SUM_HESSIANS, Forest
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Floats, Singles
-from ocostream.core.cpu import QUAD, non_negative
-from ocostream.core.jit import compiled, inlined, kernel
-from ocostream.core.pinned import Pinned
+from ocostream.compiler.arrays import Floats, Singles
+from ocostream.compiler.cpu import QUAD, non_negative
+from ocostream.compiler.jit import compiled, inlined, kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.features.keys import mix
 from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, L2_FOR_LEAVES, Booster
 from ocostream.models.trees.columns import MAX_COLUMNS

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.core.arrays import Ints, Singles
-from ocostream.core.cpu import QUAD, add_line, non_negative
-from ocostream.core.jit import compiled, inlined
+from ocostream.compiler.arrays import Ints, Singles
+from ocostream.compiler.cpu import QUAD, add_line, non_negative
+from ocostream.compiler.jit import compiled, inlined
 from ocostream.models.trees.forest import ROOT, Forest
 from ocostream.models.trees.window import BINS, WINDOW, Window
 

@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Singles
-from ocostream.core.jit import compiled, kernel
+from ocostream.compiler.arrays import Floats, Singles
+from ocostream.compiler.jit import compiled, kernel
+from ocostream.compiler.pinned import Pinned
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import sigmoid
-from ocostream.core.pinned import Pinned
 from ocostream.features import Encoded
 from ocostream.features.lexicon import Sources
 from ocostream.models.explanations.contributions import Contributions
@@ -28,7 +28,7 @@ class BoostedColumns(NamedTuple):
     margin: Floats
     offset: Floats
     """The base's margin, held to the range of the labels."""
-    to_range: Floats
+    correction: Floats
     output: Floats
     memo: Annotated[Singles, Column(np.float32, is_for_late_labels=True)]
 
@@ -67,17 +67,17 @@ def _boost(
         offsets, outputs, memo = booster.scratch_offsets, booster.scratch_outputs, own.memo[t]
         if action & PREDICT:
             own.offset[t] = booster.label_range.held(own.base_margin[t])
-            own.to_range[t] = booster.label_range.way_back(own.base_margin[t])
+            own.correction[t] = booster.label_range.correction(own.base_margin[t])
         offsets[0] = own.offset[t]
         booster.look_up(raw, offsets, memo[: 0 if action & PREDICT else len(memo)])
         if action & PREDICT:
             own.output[t] = booster.output(0, offsets[0])
-            margin = own.margin[t] = offsets[0] + booster.gain() * own.output[t]
+            margin = own.margin[t] = offsets[0] + booster.output_scale() * own.output[t]
             own.prediction[t] = sigmoid(margin) if booster.has_classes() else margin
             booster.remember(memo)
         if learns:
             outputs[0], label = own.output[t], min(max(labels[t], -LARGEST_LABEL), LARGEST_LABEL)
-            booster.learn(raw, offsets, outputs, own.to_range[t], label, weights[t], sources[0])
+            booster.learn(raw, offsets, outputs, own.correction[t], label, weights[t], sources[0])
             if booster.leaves_work():
                 return i + 1, 0
     return -1, 0

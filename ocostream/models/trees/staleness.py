@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, all_within, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, all_within, records
+from ocostream.compiler.jit import compiled
 from ocostream.core.vectors import bounded
 
 BLOCK = 64  # rows

@@ -6,8 +6,8 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Records, records
-from ocostream.core.jit import compiled
+from ocostream.compiler.arrays import Records, records
+from ocostream.compiler.jit import compiled
 
 MOST_TRUST = 1.5  # leaves are shrunk, so the best multiple of them is often above 1
 _STEP = 0.25

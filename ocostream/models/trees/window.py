@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.checkpoint import stored
-from ocostream.core.arrays import Ints, Records, Singles, records
-from ocostream.core.cpu import non_negative
-from ocostream.core.jit import compiled, inlined, kernel
+from ocostream.compiler.arrays import Ints, Records, Singles, records
+from ocostream.compiler.cpu import non_negative
+from ocostream.compiler.jit import compiled, inlined, kernel
 
 WINDOW = 1 << 15  # rows
 BINS = 64

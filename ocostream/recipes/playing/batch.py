@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.recipes import checks
 from ocostream.recipes.base import Recipe
 from ocostream.recipes.bettors import COCOB

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocostream.core.arrays import Floats, Ints
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.jit import kernel
 from ocostream.core.losses import LINEAR
 from ocostream.core.losses import Loss as MarginLoss
 from ocostream.core.protocols import Learner

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 from ocostream.errors import InputError
 from ocostream.learners.leader import UNREGULARISED
 from ocostream.recipes.domains import Ball, Box, Domain, Simplex

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from ocostream.arrow.buffers import Mask, is_present, only, to_arrow, to_numpy, view_as
 from ocostream.arrow.columns import is_text as is_text
 from ocostream.arrow.columns import numbers_of
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.schema.event import values
 
 NO_TIME = -(2**62)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ocostream.arrow.buffers import is_present, only, to_arrow, to_numpy, to_text
 from ocostream.arrow.columns import numbers_of
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.features.entries import Entries
 from ocostream.features.raw import starts_of
 from ocostream.schema import calendar, words

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, is_present, only, to_arrow
 from ocostream.arrow.columns import numbers_of
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.features import Encoded
 from ocostream.features.arrow import NamedArrays, encode_arrays
 from ocostream.features.entries import Entries, with_entries

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ocostream.arrow.buffers import Mask, is_present, only, to_arrow, to_numpy, to_text
 from ocostream.arrow.columns import numbers_of, plain
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.records import LIST_TYPES, TYPES, array_of, columns_of
 from ocostream.schema.cleaning import Cleaner

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ocostream.arrow.buffers import is_present
 from ocostream.arrow.concatenation import concatenate, shared_types
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.schema.batch.records import MAX_BATCH_CELLS, batch_of, columns_of
 from ocostream.schema.messages.shapes import Shape, json_decoder
 from ocostream.schema.names import ColumnSelector, FlatEvent, check_names, deleted, too_deep

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.features import RawRows, concat_rows
 from ocostream.features.raw import filter_values, starts_of
 from ocostream.meter.block import rearranged

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocostream.core.arrays import Records
-from ocostream.core.jit import inlined
+from ocostream.compiler.arrays import Records
+from ocostream.compiler.jit import inlined
 from ocostream.schema.batch.cells import NO_TIME
 
 PATIENCE = 1000

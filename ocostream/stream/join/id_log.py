@@ -9,8 +9,8 @@ import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats, Ints, Records
-from ocostream.core.jit import compiled, kernel
+from ocostream.compiler.arrays import Floats, Ints, Records
+from ocostream.compiler.jit import compiled, kernel
 from ocostream.stream.join.blocks import (
     BLOCK,
     block_numbers,

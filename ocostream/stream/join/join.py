@@ -10,7 +10,7 @@ import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, stored
-from ocostream.core.arrays import Floats, Ints, Records, all_within
+from ocostream.compiler.arrays import Floats, Ints, Records, all_within
 from ocostream.meter.reading import PREVIOUS
 from ocostream.models.model_set import NO_MODEL, ModelSet
 from ocostream.models.served import Served

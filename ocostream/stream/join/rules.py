@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocostream.arrow.buffers import Mask
-from ocostream.core.arrays import Floats, Ints, Records
-from ocostream.core.jit import compiled, kernel
+from ocostream.compiler.arrays import Floats, Ints, Records
+from ocostream.compiler.jit import compiled, kernel
 from ocostream.models.steps import LEARN, PREDICT
 from ocostream.schema.batch.cells import NO_TIME
 from ocostream.stream.join.clock import tick

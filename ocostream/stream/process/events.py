@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocostream.arrow.buffers import Mask
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.features import RawRows, concat_rows, take_rows
 from ocostream.models.served import Array, Served
 from ocostream.models.steps import LEARN, Steps

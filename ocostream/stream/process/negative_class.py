@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ocostream.arrow.buffers import Mask
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 
 _MOST_VALUES, _LONGEST_VALUE = 16, 256
 

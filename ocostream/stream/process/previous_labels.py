@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.models.steps import LEARN, Steps
 from ocostream.stream.process.events import Events
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, to_arrow
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, PREDICT, Steps

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, is_present
 from ocostream.checkpoint import State
-from ocostream.core.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.errors import CheckpointError, InputError
 from ocostream.features.arrow import encode_columns

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import to_arrow
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.batch.records import batch_of

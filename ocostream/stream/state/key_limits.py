@@ -9,7 +9,7 @@ import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, stored
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.schema.batch.cells import NO_TIME
 from ocostream.schema.event.values import MICROSECONDS
 from ocostream.stream.job import Job

@@ -13,7 +13,7 @@ import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import Lazy, State
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.stream.job import Job
 
 

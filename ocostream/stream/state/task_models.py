@@ -8,7 +8,7 @@ import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, refusing_inconsistency
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.estimators import Estimator
 from ocostream.features import Lexicon
 from ocostream.models.model_set import NO_MODEL, Key

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from ocostream.checkpoint import State, from_state, to_state
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.core.losses import Objective
 from ocostream.features.raw import matrix_rows
 from ocostream.meter import Monitor

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.errors import InputError
 from ocostream.schema.messages.envelopes import refuse_envelope
 from ocostream.schema.names import ColumnSelector, base_name, check_names, is_metadata

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ocostream.arrow.buffers import Mask, is_present, only, to_arrow
-from ocostream.core.arrays import Ints
+from ocostream.compiler.arrays import Ints
 from ocostream.errors import InputError
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.cells import matches

@@ -18,10 +18,10 @@ from llvmlite import ir
 from numba import extending
 from numba.core import cgutils
 
-from ocostream.core.arrays import Ints
-from ocostream.core.jit import Container, is_native, kernel, shape_of
-from ocostream.core.numba_internals import size_in_bytes
-from ocostream.core.template import Block, Template
+from ocostream.compiler.arrays import Ints
+from ocostream.compiler.jit import Container, is_native, kernel, shape_of
+from ocostream.compiler.numba_internals import size_in_bytes
+from ocostream.compiler.template import Block, Template
 
 Item = TypeVar("Item")
 

@@ -9,12 +9,12 @@ import math
 from typing import Annotated, NamedTuple
 
 from ocostream.checkpoint import stored
-from ocostream.core.jit import compiled
+from ocostream.compiler.jit import compiled
 from ocostream.core.losses import HINGE, KINDS, LOGISTIC, SQUARED, Loss, Objective, sigmoid
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded
 from ocostream.features.scales import FEW
-from ocostream.models.corrections import (
+from ocostream.models.linear.corrections import (
     Calibration,
     LabelGuard,
     QuantileOffset,
@@ -28,7 +28,7 @@ _ORDINARY, _FAR_OUT = 3.0, 6.0  # deviations
 
 
 @compiled
-class Lesson(NamedTuple):
+class Example(NamedTuple):
     """A row to learn, with the learner's margin now and the model's when the row was served."""
 
     x: Row
@@ -54,12 +54,12 @@ class ClassLabels(NamedTuple):
     def link(self, margin: float) -> float:
         return self.calibration.probability(margin) if self.kind == HINGE else sigmoid(margin)
 
-    def learn(self, lesson: Lesson) -> Loss:
+    def learn(self, example: Example) -> Loss:
         """Return the loss that the learner is to see."""
         if self.kind == HINGE:
-            self.calibration.learn(lesson.served, lesson.label, lesson.weight)
+            self.calibration.learn(example.served, example.label, example.weight)
         # Named outright, so that the compiler can drop the code of every other loss.
-        return Loss(HINGE if self.kind == HINGE else LOGISTIC, lesson.label, lesson.weight, 0.5)
+        return Loss(HINGE if self.kind == HINGE else LOGISTIC, example.label, example.weight, 0.5)
 
 
 @stored("labels.quantities")
@@ -83,9 +83,9 @@ class QuantityLabels(NamedTuple):
     def link(self, margin: float) -> float:
         return margin
 
-    def learn(self, lesson: Lesson) -> Loss:
+    def learn(self, example: Example) -> Loss:
         """Return the loss that the learner is to see: in its units, and with outliers held."""
-        x, given, weight, margin, served, examples = lesson
+        x, given, weight, margin, served, examples = example
         units = self.units
         if not self.standardize:
             return Loss(self.kind, given, weight, self.quantile)

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
+from ocostream.compiler.arrays import Floats
 
 ABOVE_EVEN = math.nextafter(0.5, 1.0)  # a model that knows nothing says False
 

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from ocostream.core.arrays import LINE, Floats, Ints, Singles
+from ocostream.compiler.arrays import LINE, Floats, Ints, Singles
 
 QUAD = 4  # singles, which fill the smallest vector register
 _BLOCK = 4  # lines

@@ -17,8 +17,8 @@ import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from ocostream.core.cache import announce_compiles, compile_cached
-from ocostream.core.numba_internals import NO_REFERENCE_COUNTS, InlineOnly, expose_method
+from ocostream.compiler.cache import announce_compiles, compile_cached
+from ocostream.compiler.numba_internals import NO_REFERENCE_COUNTS, InlineOnly, expose_method
 
 __all__ = ["Kernel", "announce_compiles", "compiled", "inlined", "kernel", "optional"]
 

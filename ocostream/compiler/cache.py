@@ -17,8 +17,8 @@ from typing import Any, cast
 
 import numba
 
-from ocostream.core import numba_internals
-from ocostream.core.fingerprint import fingerprint, is_ours
+from ocostream.compiler import numba_internals
+from ocostream.compiler.fingerprint import fingerprint, is_ours
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 

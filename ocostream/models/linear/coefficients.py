@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ocostream.core.arrays import Floats
-from ocostream.core.jit import kernel
+from ocostream.compiler.arrays import Floats
+from ocostream.compiler.jit import kernel
 from ocostream.core.limits import LARGEST_VALUE
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, dense_row
