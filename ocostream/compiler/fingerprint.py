@@ -9,7 +9,6 @@ import dis
 import functools
 import hashlib
 import importlib
-import re
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 
 _PACKAGE = __name__.partition(".")[0]
+_STORE_NAME = dis.opmap["STORE_NAME"]
 
 
 def is_ours(module: str) -> bool:
@@ -33,9 +33,10 @@ def _compiler_fingerprint() -> str:
     """A module that extends numba shapes every kernel without being named, so it counts whole."""
     bodies: list[object] = []
     for path in sorted(Path(__file__).parent.glob("*.py")):
-        if re.search(r"^(from|import) numba", source := path.read_text("utf-8"), re.MULTILINE):
-            module = importlib.import_module(f"{__package__}.{path.stem}")
-            bodies.append(FunctionType(compile(source, path, "exec", optimize=2), vars(module)))
+        source = path.read_bytes()
+        if b"\nimport numba" in source or b"\nfrom numba" in source:
+            module: Any = importlib.import_module(f"{__package__}.{path.stem}")
+            bodies.append(FunctionType(module.__loader__.get_code(module.__name__), vars(module)))
     return _digest(bodies)
 
 
@@ -75,9 +76,12 @@ def _parts(owner: FunctionType | type) -> tuple[object, ...]:
 @functools.cache
 def _read(code: CodeType) -> tuple[str, tuple[str, ...]]:
     """Return the instructions of a function and of those inside it, and the names that they use."""
-    steps, names = [], code.co_names
+    steps: list[tuple[int, object]] = []
+    names = code.co_names
     for operation, operand in zip(code.co_code[::2], code.co_code[1::2], strict=True):
-        if operation:  # 0 is padding
+        if operation == _STORE_NAME and code.co_names[operand] == "__doc__":
+            steps.pop()  # the docstring of a module or a class
+        elif operation:  # 0 is padding
             argument = code.co_consts[operand] if operation in dis.hasconst else operand
             if isinstance(argument, CodeType):
                 argument, inner_names = _read(argument)

@@ -48,6 +48,7 @@ class DriftDetector(NamedTuple):
             evidence = bounded(-excess / deviation - _SLACK, _MOST_A_BLOCK)
             totals.doubt = min(max(totals.doubt + evidence, 0.0), ALARM)
             totals.is_poor = max(totals.is_poor, totals.doubt == ALARM)
+            excess = bounded(excess, _MOST_A_BLOCK * deviation)  # or an accident would look usual
         if not totals.is_poor:
             totals.blocks += 1.0
             memory = min(0.5 * totals.blocks + 0.5, _MEMORY)
