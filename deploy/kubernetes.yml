@@ -29,6 +29,8 @@ metadata:
   name: ocostream
 spec:
   replicas: 2
+  strategy:
+    type: Recreate # a new release's standby is not ready while an old worker runs
   selector:
     matchLabels:
       app.kubernetes.io/name: ocostream

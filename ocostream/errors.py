@@ -9,3 +9,7 @@ class InputError(ValueError):
 
 class CheckpointError(InputError):
     """Stored state that cannot be used: truncated, altered, too new, or from another job."""
+
+
+class NewerReleaseError(CheckpointError):
+    """Stored state that a later release wrote. It is not damaged, so nothing may replace it."""

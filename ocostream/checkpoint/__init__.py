@@ -9,7 +9,9 @@ from ocostream.checkpoint.encoding import FORMAT_VERSION, decode, encode, refusi
 from ocostream.checkpoint.files import read, write
 from ocostream.checkpoint.lazy import Lazy
 from ocostream.checkpoint.migrations import LEARNING_RULES as LEARNING_RULES
+from ocostream.checkpoint.migrations import refuse_newer_rules as refuse_newer_rules
 from ocostream.checkpoint.migrations import upgraded_estimator as upgraded_estimator
+from ocostream.checkpoint.migrations import upgraded_manifest as upgraded_manifest
 from ocostream.checkpoint.migrations import upgraded_task as upgraded_task
 
 # The codec's names are for this package's own rooms, and are not promised to users.

@@ -23,7 +23,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from ocostream.errors import CheckpointError
+from ocostream.errors import CheckpointError, NewerReleaseError
 
 # Values are None, bool, int, float, str, bytes, NumPy arrays, lists of them, or States.
 State = dict[str, Any]
@@ -62,7 +62,7 @@ class stored:  # noqa: N801
         if name != self.name:
             raise ValueError(f"a {name!r} stands in place of a {self.name!r}")
         if int(version) > self.version:
-            raise CheckpointError(f"its {name!r} is from a newer release; upgrade ocostream")
+            raise NewerReleaseError(f"its {name!r} is from a newer release; upgrade ocostream")
         fields = {field: value for field, value in state.items() if field != TAG}
         is_old = int(version) < self.version
         return self.upgrade(fields, int(version)) if self.upgrade and is_old else fields

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ocostream.checkpoint import format1
 from ocostream.checkpoint.codec import State
 from ocostream.checkpoint.lazy import Lazy
-from ocostream.errors import CheckpointError
+from ocostream.errors import CheckpointError, NewerReleaseError
 
 FORMAT_VERSION = 2
 
@@ -65,7 +65,7 @@ def check_header(start: bytes, size: int) -> None:
         raise CheckpointError(f"the checkpoint is truncated: it has only {size} bytes")
     _, version, body_size = _HEADER.unpack_from(start)
     if version > FORMAT_VERSION:
-        raise CheckpointError(
+        raise NewerReleaseError(
             f"the checkpoint has format version {version}, newer than the {FORMAT_VERSION} "
             "that this release reads; upgrade ocostream"
         )

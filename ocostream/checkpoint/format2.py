@@ -63,6 +63,17 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
     return Lazy({name: functools.partial(upgraded, name) for name in parts})
 
 
+def upgraded_manifest(manifest: State) -> State:
+    """A job had a shard for each partition of its events. Release 0.1 spelt no topic id "None"."""
+    if "rules" in manifest:
+        return manifest
+    sources = {
+        n: (size, "" if id == "None" else id) for n, (size, id) in manifest["sources"].items()
+    }
+    shards = manifest.get("shards") or next(iter(sources.values()))[0]
+    return manifest | {"rules": _RULES, "sources": sources, "shards": shards}
+
+
 def _stages(model: State) -> State:
     later: State = {name: model[name] for name in ("trees", "intervals") if name in model}
     base = "classes" if "members" in model else model["arrays"][TAG].split("/")[0].split(".")[1]

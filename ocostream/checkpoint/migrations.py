@@ -6,10 +6,21 @@ from collections.abc import Mapping
 
 from ocostream.checkpoint import format1, format2
 from ocostream.checkpoint.codec import State
+from ocostream.errors import NewerReleaseError
 
 LEARNING_RULES = 3
 """The version of all that decides what a task makes of its rows. A release that changes any of it
 raises this, since its replay of another release's journal would not rebuild that one's state."""
+
+
+def refuse_newer_rules(rules: int) -> None:
+    if rules > LEARNING_RULES:
+        raise NewerReleaseError("it was learnt by the rules of a newer release; upgrade ocostream")
+
+
+def upgraded_manifest(manifest: State) -> State:
+    """Return the manifest of a Kafka state partition."""
+    return format2.upgraded_manifest(manifest)
 
 
 def upgraded_estimator(state: State) -> State:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow.dataset
 import pytest
 
+from ocostream import checkpoint
 from tests.cli.commands import COMMAND, Background, refusal, scrape, succeeds
 from tests.kafka.broker import free_port
 
@@ -78,6 +79,24 @@ def test_a_state_folder_is_kept_from_other_jobs(config, clicks, old, new, messag
     assert Path("state/task.ckpt").read_bytes() == before
     Path("others.csv").replace(clicks)  # a job's own state outlasts its input
     succeeds("forget", config, "--key", "Oslo", "--yes")
+
+
+def test_a_newer_release_s_state_folder_asks_for_an_upgrade_and_is_kept(config):
+    succeeds("serve", config, "--until-idle")
+    succeeds("export", config, "backup.ckpt")
+    body = checkpoint.read(path := Path("state/task.ckpt"))
+    body["parts"]["progress"]["rules"] += 1
+    checkpoint.write(path, body)
+    before = path.read_bytes()
+    for command, *options in (
+        ["serve", "--until-idle"],
+        ["inspect"],
+        ["api"],
+        ["restore", "backup.ckpt", "--yes"],
+        ["forget", "--pending", "--yes"],
+    ):
+        assert "upgrade ocostream" in refusal(command, config, *options)
+    assert path.read_bytes() == before
 
 
 def test_a_file_service_drops_waiting_events_only_when_asked(config, clicks):

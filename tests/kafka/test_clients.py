@@ -225,3 +225,8 @@ def test_a_slow_join_for_new_metadata_is_finished(rig_for, monkeypatch):
         monkeypatch.setattr(group, "_perform_assignment", slowly)
         group._assignment_snapshot = {}
         wait_for(lambda: assigned_at and group.heartbeat.last_send > assigned_at[-1], seconds=15)
+
+
+def test_a_writer_opens_with_the_longest_timeout_that_a_config_allows(rig):
+    rig.variant(timeout=300.0).send([b"{}"])
+    assert len(rig.read(rig.topics.events)) == 1

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from ocostream.errors import InputError
 from ocostream.games import play_games
 from ocostream.recipes import FTL, FTRL, KT, OSD, Ball, Box, Convex, Game, Quadratic, Simplex, play
-from ocostream_connectors.cli.games import games
+from ocostream_connectors.cli.commands.games import games
 
 
 def test_the_three_games():

@@ -4,17 +4,19 @@ import atexit
 import gc
 import sys
 from collections.abc import Sequence
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Annotated
 
 import typer
 
 from ocostream.errors import InputError
-from ocostream_connectors.cli import logs, terminal
-from ocostream_connectors.cli.commands import serving, starting, stored_state
-from ocostream_connectors.cli.games import games
+from ocostream_connectors.cli import commands, logs, terminal
+from ocostream_connectors.cli.commands.games import games
 from ocostream_connectors.cli.options import flag
 from ocostream_connectors.cli.terminal import OTHER_FAULT, USER_FAULT
+
+# In the order of `--help`. Each is a function in the module of its name.
+_COMMANDS = "demo backtest init check serve api produce inspect export restore forget reset"
 
 app = typer.Typer(
     add_completion=False,
@@ -60,11 +62,6 @@ def overview(
         raise typer.Exit
 
 
-for command in (
-    *(starting.demo, starting.backtest, starting.init),
-    *(serving.check, serving.serve, serving.api, serving.produce),
-    *(stored_state.inspect, stored_state.export, stored_state.restore),
-    *(stored_state.forget, stored_state.reset),
-):
-    app.command()(command)
+for name in _COMMANDS.split():
+    app.command()(getattr(import_module(f"{commands.__name__}.{name}"), name))
 app.command(short_help="Play three textbook games.")(games)

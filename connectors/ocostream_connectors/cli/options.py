@@ -1,12 +1,15 @@
 """The arguments and options that more than one command takes."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
-from ocostream_connectors.files.settings import Format as Formats
-from ocostream_connectors.files.settings import Quoting as Quotings
+from ocostream_connectors.files.settings import Format, Quoting
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 
 def option(text: str, metavar: str | None = None, *names: str, **settings: Any) -> Any:
@@ -36,53 +39,58 @@ Kind = Annotated[
     Literal["logistic", "hinge", "multiclass", "regression", "experts"] | None,
     option("Default: logistic, multiclass or regression, by the target.", None, "--model"),
 ]
-Positive = Annotated[str | None, option("The positive class, where it is not obvious.", "VALUE")]
-Ignore = Annotated[list[str] | None, option("A column to leave out. Repeatable.", "COL")]
-Categorical = Annotated[
-    list[str] | None, option("A column of categories that look like numbers. Repeatable.", "COL")
-]
-Text = Annotated[
-    list[str] | None, option("A column of free text, learnt word by word. Repeatable.", "COL")
-]
-Calendar = Annotated[
-    list[str] | None, option("A time whose hour, weekday and month count. Repeatable.", "COL")
-]
-Numeric = Annotated[
-    list[str] | None, option("A column of numbers that arrive as text. Repeatable.", "COL")
-]
-Missing = Annotated[list[str] | None, option("A value that means none. Repeatable.", "VALUE")]
-DateFormat = Annotated[str | None, option("How times are written, as %d/%m/%Y.", "CODES")]
-Root = Annotated[str | None, option("Where the event lies in an envelope.", "PATH")]
 
 Yes = Annotated[bool, flag("--yes", "Do not ask first.")]
 
-Format = Annotated[Formats | None, option("Default: by the file's extension.")]
-Delimiter = Annotated[str | None, option("What separates cells. Default: detected.", "CHAR")]
-Encoding = Annotated[str | None, option("Such as cp1252 or utf-16. Default: utf-8.", "NAME")]
-Decimal = Annotated[str | None, option("The decimal mark. Default: a point.", "CHAR")]
-Thousands = Annotated[str | None, option("The mark that groups digits, if any.", "CHAR")]
-Skip = Annotated[int | None, option("Lines to skip above the header.", "N", min=0)]
-Quoting = Annotated[Quotings | None, option("How a quote is written in a cell. Default: doubled.")]
-ShortRows = Annotated[bool | None, flag("--short-rows", "Rows may leave out their last cells.")]
+
+# Options that set the key of the same name under [columns], and under [file].
+COLUMNS = {
+    "positive": Annotated[
+        str | None, option("The positive class, where it is not obvious.", "VALUE")
+    ],
+    "ignore": Annotated[list[str] | None, option("A column to leave out. Repeatable.", "COL")],
+    "categorical": Annotated[
+        list[str] | None,
+        option("A column of categories that look like numbers. Repeatable.", "COL"),
+    ],
+    "numeric": Annotated[
+        list[str] | None, option("A column of numbers that arrive as text. Repeatable.", "COL")
+    ],
+    "missing": Annotated[list[str] | None, option("A value that means none. Repeatable.", "VALUE")],
+    "date_format": Annotated[str | None, option("How times are written, as %d/%m/%Y.", "CODES")],
+    "text": Annotated[
+        list[str] | None, option("A column of free text, learnt word by word. Repeatable.", "COL")
+    ],
+    "calendar": Annotated[
+        list[str] | None, option("A time whose hour, weekday and month count. Repeatable.", "COL")
+    ],
+    "root": Annotated[str | None, option("Where the event lies in an envelope.", "PATH")],
+}
+FILE = {
+    "format": Annotated[Format | None, option("Default: by the file's extension.")],
+    "delimiter": Annotated[str | None, option("What separates cells. Default: detected.", "CHAR")],
+    "encoding": Annotated[str | None, option("Such as cp1252 or utf-16. Default: utf-8.", "NAME")],
+    "decimal": Annotated[str | None, option("The decimal mark. Default: a point.", "CHAR")],
+    "thousands": Annotated[str | None, option("The mark that groups digits, if any.", "CHAR")],
+    "skip": Annotated[int | None, option("Lines to skip above the header.", "N", min=0)],
+    "quoting": Annotated[
+        Quoting | None, option("How a quote is written in a cell. Default: doubled.")
+    ],
+    "short_rows": Annotated[
+        bool | None, flag("--short-rows", "Rows may leave out their last cells.")
+    ],
+}
 
 
-def columns_section(
-    target: Target, positive: Positive, ignore: Ignore, categorical: Categorical
-) -> dict[str, Any]:
-    return {"target": target, "positive": positive, "ignore": ignore, "categorical": categorical}
+def with_reading_options(command: _Command) -> _Command:
+    """Give a command the options of `COLUMNS` and `FILE`, which it takes as its `**` argument."""
+    signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    *own, _ = signature.parameters.values()
+    for name, kind in (COLUMNS | FILE).items():
+        own.append(inspect.Parameter(name, keyword, default=None, annotation=kind))
+    command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+    return command
 
 
-def file_section(
-    path: str | None,
-    format: Format,
-    delimiter: Delimiter,
-    encoding: Encoding,
-    decimal: Decimal,
-    thousands: Thousands,
-    skip: Skip,
-    quoting: Quoting,
-    short_rows: ShortRows,
-) -> dict[str, Any]:
-    marks = {"delimiter": delimiter, "decimal": decimal, "thousands": thousands}
-    rows = {"skip": skip, "quoting": quoting, "short_rows": short_rows}
-    return {"path": path, "format": format, "encoding": encoding, **marks, **rows}
+def given(table: Mapping[str, object], options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in table}

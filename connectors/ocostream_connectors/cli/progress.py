@@ -1,15 +1,21 @@
-"""A progress bar, on a terminal only."""
+"""How far a run has come: a bar on a terminal, or lines in a service's log."""
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as rich
 from rich.console import Console
 
-from ocostream.stream import Batch, Listener, Outcome, Task
+from ocostream.stream import Batch, Listener, Outcome, Status, Task
 from ocostream_connectors.cli import terminal
+
+_LOG_SECONDS = 10.0
+
+_log = logging.getLogger(__name__)
 
 
 class ProgressBar(Listener):
@@ -48,3 +54,33 @@ def shown(
     )
     with bar:
         yield ProgressBar(bar, title, fraction)
+
+
+class ProgressLog(Listener):
+    """Logs each shard's committed totals now and then, and once more at the end."""
+
+    def __init__(self) -> None:
+        self._unlogged: dict[str, Status] = {}
+        self._due = 0.0
+
+    def on_commit(self, shard: str, status: Status) -> None:
+        if not status.consumed:
+            return
+        self._unlogged[shard] = status
+        if time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        for shard, status in self._unlogged.items():
+            scores = status.reading.running
+            fields = {
+                "shard": shard,
+                "predictions": status.predictions,
+                "examples": status.examples,
+                "pending": status.pending,
+                "rejected": sum(status.rejected.values()),
+                "mean_loss": scores and float(f"{scores.loss:.4g}"),
+            }
+            _log.info("progress", extra=fields)
+        self._unlogged.clear()
+        self._due = time.monotonic() + _LOG_SECONDS

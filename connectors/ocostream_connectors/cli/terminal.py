@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from ocostream.errors import InputError
+from ocostream_connectors import files
 from ocostream_connectors.report.wording import printable
 
 USER_FAULT, OTHER_FAULT = 2, 1  # exit statuses
@@ -40,6 +41,14 @@ def notes(messages: Iterable[str]) -> None:
 
 def error(message: str) -> None:
     say("error", message, "bold red")
+
+
+def show_rejects(rejections: files.Rejections, *, listed: bool) -> None:
+    for example in rejections.examples:
+        say("rejected", example, "bold yellow")
+    if (more := rejections.total - len(rejections.examples)) > 0:
+        hint = "" if listed else "; --rejects OUT.csv lists them all"
+        say("rejected", f"{more:,} more{hint}", "bold yellow")
 
 
 def print_json(value: Any) -> None:

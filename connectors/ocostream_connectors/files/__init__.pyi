@@ -6,6 +6,8 @@ from .guesses import guess_kind as guess_kind
 from .guesses import guess_roles as guess_roles
 from .read.reader import Reader as Reader
 from .rejections import Rejections as Rejections
+from .service.serving import CHECKPOINT as CHECKPOINT
+from .service.serving import FolderState as FolderState
 from .service.serving import read_task as read_task
 from .service.serving import serve as serve
 from .settings import FileSettings as FileSettings

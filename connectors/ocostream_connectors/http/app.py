@@ -140,7 +140,7 @@ def _answer(scorer: Scorer | None, body: bytes, explain: int, metrics: ApiMetric
         detail = f"the array has {len(events):,} events; the limit is {limits.MAX_EVENTS:,}"
         raise _RefusalError(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "too_large", detail)
     if scorer is None:
-        detail = "the job has committed no model yet"
+        detail = "the job has committed no model yet, or none that this release can follow"
         raise _RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, "not_ready", detail)
     answers = scorer.score(events, explain)
     metrics.count_answers(answers)

@@ -43,11 +43,11 @@ _REFUSALS = {
     "408": f"The body took over {BODY_SECONDS:g} s.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes or {MAX_EVENTS:,} events.",
     "422": "The one event was rejected.",
-    "503": "There is no model yet.",
+    "503": "There is no model yet, or none that this release can follow.",
 }
 _PAGES = {
     "/healthz": "200 while the process runs.",
-    "/readyz": "200 once there is a model, and 503 until then.",
+    "/readyz": "200 while there is a model, and otherwise 503.",
     "/metrics": "Prometheus metrics.",
 }
 

@@ -1,3 +1,4 @@
+from .admin import TopicState as TopicState
 from .admin import forget as forget
 from .admin import read_tasks as read_tasks
 from .admin import reset as reset

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal
-
-import msgspec
+from typing import Literal, NamedTuple
 
 from ocostream.errors import InputError
 from ocostream.stream import Job, Task
@@ -14,28 +12,62 @@ from ocostream.stream.shards import replace_models
 from ocostream.stream.task import read_shards
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.follower import Follower
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.shard import as_stored, resumed, under_job
-from ocostream_connectors.kafka.state.layout import MANIFEST_KEY, Manifest, Position
+from ocostream_connectors.kafka.state.layout import Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.state.rewrite import Rewrite, rewriting
-from ocostream_connectors.kafka.state.writer import StateWriter
 from ocostream_connectors.kafka.topology import Topology
+
+
+class TopicState(NamedTuple):
+    """A job's state in its state topic."""
+
+    job: Job
+    settings: KafkaSettings
+
+    def read(self) -> dict[str, Task]:
+        tasks = (replica.task() for replica in self._replicas())
+        return {str(number): task for number, task in enumerate(tasks) if task}
+
+    def restore(self, path: str | os.PathLike[str]) -> dict[str, Task]:
+        source = read_shards(path)
+        with rewriting(self.job, self.settings) as rewrite:
+            topology = rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
+            topology.refuse_moved_keys()
+            positions = [_place(rewrite, number) for number in range(topology.shards)]
+            stored = {number: rewrite.replicas[number].task() for number in rewrite.manifests}
+            live = {str(n): stored.get(n) or Task(self.job) for n in range(topology.shards)}
+            tasks = replace_models(self.job, live, source)
+            for number, place in enumerate(positions):
+                rewrite.move(number, tasks[str(number)], place)
+        return tasks
+
+    def erase(self, forget: Callable[[Task], int]) -> int:
+        with rewriting(self.job, self.settings) as rewrite:
+            tasks = rewrite.tasks()
+            erased = sum(map(forget, tasks.values()))
+            # Any shard's journal may hold rows of a key that were rejected, so each is replaced.
+            for number, task in tasks.items() if erased else ():
+                rewrite.store(number, task, rewrite.manifests[number])
+        return erased
+
+    def follow(self) -> Follower:
+        next(self._replicas(), None)  # refuse another job's state at once
+        return Follower(self.job, self.settings)
+
+    def _replicas(self) -> Iterator[Replica]:
+        with Cluster(self.settings) as cluster:
+            topics = self.settings.topics(self.job.name)
+            topology = Topology(self.job, self.settings, topics, cluster.describe([topics.state]))
+            yield from (read_live(cluster, topology, n) for n in range(topology.stored_shards))
 
 
 def read_tasks(job: Job, settings: KafkaSettings) -> dict[str, Task]:
     """Return each shard's task as last committed, without disturbing a running service."""
-    tasks = (replica.task() for replica in live_replicas(job, settings))
-    return {str(number): task for number, task in enumerate(tasks) if task}
-
-
-def live_replicas(job: Job, settings: KafkaSettings) -> Iterator[Replica]:
-    """Read the shards one by one, and raise if they are another job's."""
-    with Cluster(settings) as cluster:
-        topics = settings.topics(job.name)
-        topology = Topology(job, settings, topics, cluster.describe([topics.state]))
-        yield from (read_live(cluster, topology, n) for n in range(topology.stored_shards))
+    return TopicState(job, settings).read()
 
 
 def restore(job: Job, settings: KafkaSettings, path: str | os.PathLike[str]) -> dict[str, Task]:
@@ -44,39 +76,12 @@ def restore(job: Job, settings: KafkaSettings, path: str | os.PathLike[str]) -> 
     Offsets and pending labels stay. A shard whose state is lost or damaged carries on from the
     group's offsets.
     """
-    source = read_shards(path)
-    with rewriting(job, settings) as rewrite:
-        topology = rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
-        topology.refuse_moved_keys()
-        positions = [_place(rewrite, number) for number in range(topology.shards)]
-        stored = {number: rewrite.replicas[number].task() for number in rewrite.manifests}
-        live = {str(number): stored.get(number) or Task(job) for number in range(topology.shards)}
-        tasks = replace_models(job, live, source)
-        for number, place in enumerate(positions):
-            _stage_snapshot(
-                rewrite, number, tasks[str(number)], Manifest.of(topology, place), place
-            )
-    return tasks
+    return TopicState(job, settings).restore(path)
 
 
 def forget(job: Job, settings: KafkaSettings, key: str | int) -> bool:
     """Erase a key's model and pending events from a stopped job. Return whether it had any."""
-    return bool(erase(job, settings, lambda task: task.forget(key)))
-
-
-def erase(job: Job, settings: KafkaSettings, forget: Callable[[Task], int]) -> int:
-    """Have each task of a stopped job forget something, and return how much of it there was."""
-    with rewriting(job, settings) as rewrite:
-        tasks = _stored_tasks(rewrite)
-        erased = sum(map(forget, tasks.values()))
-        # Any shard's journal may hold rows of a key that were rejected, so each is replaced.
-        for number, task in tasks.items() if erased else ():
-            _stage_snapshot(rewrite, number, task, rewrite.manifests[number], {})
-    return erased
-
-
-def _stored_tasks(rewrite: Rewrite) -> dict[int, Task]:
-    return {n: task for n, replica in rewrite.replicas.items() if (task := replica.task())}
+    return bool(TopicState(job, settings).erase(lambda task: task.forget(key)))
 
 
 def _place(rewrite: Rewrite, number: int) -> dict[Partition, Position]:
@@ -86,18 +91,6 @@ def _place(rewrite: Rewrite, number: int) -> dict[Partition, Position]:
     inputs = topology.inputs(number)
     offsets = cluster.starts(inputs) | cluster.group_offsets(topology.job.name)
     return {partition: Position(offsets[partition]) for partition in inputs}
-
-
-def _stage_snapshot(
-    rewrite: Rewrite,
-    number: int,
-    task: Task,
-    manifest: Manifest,
-    positions: Mapping[Partition, Position],
-) -> None:
-    index = rewrite.index(number)
-    damaged = {} if number in rewrite.manifests else index.erase()
-    rewrite.stage(number, damaged | StateWriter(index, None).changes(task, manifest), positions)
 
 
 def reset(
@@ -118,12 +111,13 @@ def reset(
     keep_model = keep_model or reshard or moved_from is not None
     reshard = reshard and bool(job.columns.key)
     with rewriting(job, settings, moved_from) as rewrite:
-        kept = rewrite.manifests if keep_model else {}
         if keep_model and not reshard:
-            rewrite.topology = as_stored(rewrite.topology, kept.values())
-        topology = rewrite.topology
+            rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
+        topology, kept = rewrite.topology, rewrite.tasks() if keep_model else {}
+        for replica in () if keep_model else rewrite.replicas.values():
+            replica.records.refuse_newer_parts()
         # Refuse now what `serve` would, or we would have said in vain that it was kept.
-        tasks = [under_job(job, t) for t in _stored_tasks(rewrite).values()] if keep_model else []
+        tasks = [under_job(job, task) for task in kept.values()]
         topology.refuse_moved_keys()
         if reshard and (waiting := sum(task.status().pending for task in tasks)):
             raise InputError(
@@ -134,20 +128,9 @@ def reset(
         done = _still_valid(rewrite) if keep_model else {}
         for number in range(max(topology.shards, topology.stored_shards)):
             inputs = topology.inputs(number) if number < topology.shards else []
-            positions, index = _moved(rewrite.cluster, inputs, to, done), rewrite.index(number)
-            manifest = Manifest.of(topology, positions)
-            if reshard and tasks and inputs:  # only the producers know where each key goes now
-                _stage_snapshot(rewrite, number, Task(job, tasks), manifest, positions)
-            elif number in kept and inputs:
-                journal, seconds = kept[number].journal, kept[number].replay_seconds
-                manifest = msgspec.structs.replace(
-                    manifest, journal=journal, replay_seconds=seconds
-                )
-                rewrite.stage(number, index.seal(manifest), positions)
-            else:
-                erased = index.erase()
-                sealed = index.seal(manifest) if inputs else {MANIFEST_KEY: None}
-                rewrite.stage(number, erased | sealed, positions)
+            # After a reshard, only the producers know where each key goes.
+            task = Task(job, tasks) if reshard and tasks and inputs else kept.get(number)
+            rewrite.move(number, task, _moved(rewrite.cluster, inputs, to, done))
     return [str(number) for number in range(topology.shards)]
 
 

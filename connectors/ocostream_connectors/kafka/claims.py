@@ -12,9 +12,8 @@ from contextlib import suppress
 import msgspec
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import Partition
+from ocostream_connectors.kafka.client_factory import read_between
 from ocostream_connectors.kafka.cluster import Cluster
-from ocostream_connectors.kafka.state.reading import read_between
 from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.ownership import refuse_another_job
 
@@ -61,7 +60,7 @@ def refuse_taken_outputs(cluster: Cluster, topology: Topology, has_state: bool) 
     for group, metadata in cluster.offset_metadata().items():
         if group != name:
             owners |= dict.fromkeys(_claimed(metadata), f"is written by the job {group!r}")
-    # Releases up to 0.2 left no claim and no header, and a claim expires with its idle group.
+    # A job that has run before may have left neither: a claim expires with its idle group.
     may_be_ours = not own and (has_state or bool(marks))
     for topic in new:
         writers = set() if roles[topic] == "state" else _last_writers(cluster, topology, topic)
@@ -91,7 +90,7 @@ def _claimed(metadata: Iterable[str]) -> set[str]:
 
 def _last_writers(cluster: Cluster, topology: Topology, topic: str) -> set[str]:
     """Return the jobs named by each partition's last messages, with "" for those that name none."""
-    partitions = [Partition(topic, number) for number in range(topology.found[topic].partitions)]
+    partitions, name = cluster.partitions(topic), topology.job.name
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     if starts != ends and "READ" not in (cluster.rights(topic) or {"READ"}):
         return {""}
@@ -100,8 +99,9 @@ def _last_writers(cluster: Cluster, topology: Topology, topic: str) -> set[str]:
         end, span, named = ends[partition], _LOOK_BACK, list[bytes | None]()
         while end > starts[partition] and not named:  # the last offsets may hold aborted messages
             start = max(starts[partition], end - span)
-            for messages in read_between(topology, partition, start, end, headers=True):
+            bounds = {partition: start}, {partition: end}
+            for messages in read_between(topology.settings, name, *bounds, headers=True):
                 named += (dict(headers or ()).get(JOB_HEADER) for headers in messages.headers)
             end, span = start, span * _LOOK_BACK
-        writers |= {(name or b"").decode(errors="replace") for name in named[-1:]}
+        writers |= {(job or b"").decode(errors="replace") for job in named[-1:]}
     return writers

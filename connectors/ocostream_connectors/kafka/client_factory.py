@@ -1,13 +1,16 @@
 """Open a reader or a writer with the client library that the settings name."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
 from functools import partial
 
 from ocostream.errors import InputError
 from ocostream_connectors.extras import needing_extra
 from ocostream_connectors.kafka.client import (
+    BrokerError,
     MessageReader,
+    Messages,
     MessageWriter,
     Partition,
     TransactionTimeoutError,
@@ -18,6 +21,8 @@ from ocostream_connectors.kafka.settings import KafkaSettings
 
 # The longest that the broker allows, for large snapshots. A takeover ends a dead worker's sooner.
 _TRANSACTION_TIMEOUTS_MS = (300_000, 60_000, 40_000)
+
+POLL_SECONDS, POLL_MESSAGES = 0.05, 1000
 
 _needing_confluent = partial(needing_extra, "confluent", 'client = "confluent"')
 
@@ -31,6 +36,28 @@ def open_reader(
 
         return ConfluentReader(settings, group, offsets, headers)
     return PythonReader(settings, offsets, headers)
+
+
+def read_between(
+    settings: KafkaSettings,
+    group: str,
+    starts: Mapping[Partition, int],
+    ends: Mapping[Partition, int],
+    headers: bool = False,
+) -> Iterator[Messages]:
+    """Yield committed messages until each partition's end is passed. Markers take offsets too."""
+    left, heard = {p for p in starts if starts[p] < ends[p]}, time.monotonic()
+    if not left:
+        return
+    with closing(open_reader(settings, group, starts, headers)) as reader:
+        while left:
+            for messages in reader.poll(POLL_SECONDS, POLL_MESSAGES):
+                yield messages
+                heard = time.monotonic()
+                if messages.position >= ends[messages.partition]:
+                    left.discard(messages.partition)
+            if time.monotonic() - heard > settings.timeout:
+                raise BrokerError(f"reading {min(left)} stalled before offset {ends[min(left)]}")
 
 
 def open_writer(

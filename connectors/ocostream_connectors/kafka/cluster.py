@@ -27,8 +27,8 @@ class Topic(NamedTuple):
     """Differs when a topic is deleted and made again. Empty before Kafka 2.8."""
 
     def continues(self, earlier: Topic) -> bool:
-        """A topic gains its id when the broker is upgraded. Format 1 spelt no id as "None"."""
-        has_id = self.id == earlier.id or not {self.id, earlier.id}.isdisjoint(("", "None"))
+        """A topic gains its id when the broker is upgraded."""
+        has_id = self.id == earlier.id or not (self.id and earlier.id)
         return has_id and self.partitions >= earlier.partitions
 
 
@@ -75,11 +75,21 @@ class Cluster:
         for topic in self._ask(lambda admin: admin.describe_topics(list(names))):
             fault = errors.for_code(topic["error_code"])
             if fault is errors.NoError:
-                found[topic["name"]] = Topic(len(topic["partitions"]), _topic_id(topic))
+                found[topic["name"]] = Topic(
+                    len(topic["partitions"]), str(topic.get("topic_id") or "")
+                )
             elif fault is not errors.UnknownTopicOrPartitionError:
                 with translated():
                     raise fault(f"topic {topic['name']!r}")
         return found
+
+    def topic(self, name: str) -> Topic:
+        if not (found := self.describe([name])):
+            raise BrokerError(f"topic {name!r} does not exist")
+        return found[name]
+
+    def partitions(self, topic: str) -> list[Partition]:
+        return [Partition(topic, number) for number in range(self.topic(topic).partitions)]
 
     def rights(self, topic: str) -> set[str] | None:
         """Return the operations that we may do on a topic, or None if the broker does not say."""
@@ -240,7 +250,3 @@ class Cluster:
         if admin:
             with suppress(BrokerError):
                 within(1, admin.close)
-
-
-def _topic_id(topic: Mapping[str, Any]) -> str:
-    return str(topic.get("topic_id") or "")

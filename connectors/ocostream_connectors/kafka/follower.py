@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Self
 
-from ocostream.errors import InputError
+from ocostream.errors import CheckpointError, InputError
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream import Job, Task
 from ocostream.stream.scoring import Scorer
@@ -28,7 +28,8 @@ class Follower:
 
     It joins no group and writes nothing, so any number can run. While Kafka is down it keeps the
     last state that it had, and `age` grows. After a `restore`, a `forget` or a `reset` it builds
-    the new tasks aside, and then swaps them in.
+    the new tasks aside, and then swaps them in. It has no tasks while it could get them only from
+    another release's journal.
     """
 
     def __init__(self, job: Job, settings: KafkaSettings) -> None:
@@ -67,7 +68,7 @@ class Follower:
     def predict(self, event: Mapping[str, Any], explain: int = 0) -> dict[str, Any]:
         """Return the fields of a prediction message for a raw event, or raise `InputError`."""
         if (scorer := self.scorer) is None:
-            raise InputError("the job has committed no model yet")
+            raise InputError(str(self._fault or "the job has committed no model yet"))
         [answer] = scorer.score([event], explain)
         if isinstance(answer, Reject):
             raise RejectError(answer.reason, answer.detail, answer.column)
@@ -93,7 +94,10 @@ class Follower:
                         for replica in tail.replicas.values():  # another job may have moved in
                             refuse_anothers(self._topology, replica.records)
                         self._tasks, self.scorer = tasks, Scorer(tasks.values()) if tasks else None
-                    self._announce(tail.current_at, None)
+                    if tail.obstacle:
+                        self._announce(None, CheckpointError(tail.obstacle))
+                    else:
+                        self._announce(tail.current_at, None)
                 except (BrokerError, InputError) as error:  # rights and state can both be mended
                     logs.warning("retrying", cause=str(error))
                     self._announce(None, None if isinstance(error, BrokerError) else error)

@@ -13,7 +13,6 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer
-from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from ocostream_connectors.kafka import logs, python_internals
@@ -101,8 +100,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=self._group,
             enable_auto_commit=False,
             allow_auto_create_topics=False,
-            # Release 0.1.0 used range.
-            partition_assignment_strategy=(_ShardAssignor(self._shards), RangePartitionAssignor),
+            partition_assignment_strategy=[_ShardAssignor(self._shards)],
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, _HEARTBEAT_MS),
         )

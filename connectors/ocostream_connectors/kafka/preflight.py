@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-from contextlib import closing
 from typing import NamedTuple
 
 from ocostream.errors import InputError
@@ -11,7 +9,8 @@ from ocostream.spelling import listing
 from ocostream.stream import Batch, Job, Task
 from ocostream.stream.shards import split_keys
 from ocostream_connectors.kafka.claims import refuse_taken_group, refuse_taken_outputs
-from ocostream_connectors.kafka.client import Partition, transactional_id
+from ocostream_connectors.kafka.client import transactional_id
+from ocostream_connectors.kafka.client_factory import read_between
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.formats.registry import Registry
 from ocostream_connectors.kafka.inbox import Inbox
@@ -71,7 +70,9 @@ def admit(
         replica = read_live(cluster, topology, number)
         if manifest := replica.records.manifest():
             manifests[number] = manifest
-        if (tasks is not None or replica.records.job() != job) and (task := replica.task()):
+        if tasks is None and replica.records.job() == job:  # so the journal need not be replayed
+            replica.records.refuse_newer_parts()
+        elif task := replica.task():
             task = under_job(job, task)
             if tasks is not None:
                 tasks[str(number)] = task
@@ -113,19 +114,16 @@ def _check_rights(cluster: Cluster, topology: Topology) -> list[str]:
 
 
 def _sample(cluster: Cluster, topology: Topology, count: int) -> list[Batch]:
-    events = topology.topics.events
-    partitions = [Partition(events, p) for p in range(topology.found[events].partitions)]
+    partitions = cluster.partitions(topology.topics.events)
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
-    partition = max(partitions, key=lambda p: ends[p] - starts[p])
-    inbox = Inbox(topology, partition, Position(starts[partition]))
+    fullest = max(partitions, key=lambda p: ends[p] - starts[p])
+    inbox = Inbox(topology, fullest, Position(starts[fullest]))
     merge, sample = Merge("0", [inbox], wait=0), list[Batch]()
-    deadline = time.monotonic() + topology.settings.timeout
-    reader = topology.open_input({partition: inbox.fetched})
-    with closing(reader):
-        while count > 0 and inbox.fetched < ends[partition] and time.monotonic() < deadline:
-            for messages in reader.poll(0.05, count):
-                inbox.add(messages)
-            while count > 0 and (batch := merge.next_batch()):
-                sample.append(batch)
-                count -= len(batch.rows) + len(batch.unreadable)
+    settings, name, start = topology.settings, topology.job.name, {fullest: starts[fullest]}
+    for messages in read_between(settings, name, start, ends, topology.reads_headers):
+        inbox.add(messages.between(0, count))
+        while batch := merge.next_batch():
+            sample.append(batch)
+            if (count := count - len(batch.rows) - len(batch.unreadable)) <= 0:
+                return sample
     return sample

@@ -102,6 +102,8 @@ class PythonWriter:
                 compression_type=None if settings.compression == "none" else settings.compression,
                 allow_auto_create_topics=False,
                 max_block_ms=int(settings.timeout * 1000),
+                # The client refuses a timeout for requests that is not below this one.
+                delivery_timeout_ms=int(max(120, 2 * settings.timeout) * 1000),
                 batch_size=client.SEND_BYTES,
                 linger_ms=20,
                 retry_backoff_ms=20,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 
+from ocostream.errors import NewerReleaseError
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.claims import claim_of
 from ocostream_connectors.kafka.client_factory import open_writer
@@ -11,7 +12,6 @@ from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.shard import Shard
 from ocostream_connectors.kafka.state.reading import read_fenced, read_live
-from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
 
 
@@ -27,7 +27,10 @@ def rescue(cluster: Cluster, topology: Topology, number: int, shard: Shard) -> N
     found = topics.get(state)
     is_there = found is not None and number < found.partitions
     # Look before fencing: most often the partition changed because another worker took it over.
-    if is_there and _is_usable(read_live(cluster, topology, number)):
+    try:
+        if is_there and read_live(cluster, topology, number).records.usable_manifest():
+            return
+    except NewerReleaseError:
         return
     if sink.has_committed_all(cluster.group_offsets(name)) is None:
         return
@@ -39,7 +42,7 @@ def rescue(cluster: Cluster, topology: Topology, number: int, shard: Shard) -> N
         await_markers(cluster, topology, number, topology.outputs(number))
         replica = read_fenced(cluster, topology, number)
         is_committed = sink.has_committed_all(cluster.group_offsets(name))
-        if is_committed is None or _is_usable(replica):
+        if is_committed is None or replica.records.usable_manifest():
             return
         sink.commit_anew(writer, replica.records.index, shard.task, resend=not is_committed)
         await_markers(cluster, topology, number, topology.outputs(number))
@@ -47,7 +50,3 @@ def rescue(cluster: Cluster, topology: Topology, number: int, shard: Shard) -> N
     if cluster.cleanup_policy(state) != "compact":
         cause += "; set the topic's cleanup.policy to compact alone, or no worker will start"
     logs.warning("state_rewritten", shard=number, topic=state, cause=cause)
-
-
-def _is_usable(replica: Replica) -> bool:
-    return bool(replica.records.last_manifest()) and not replica.records.is_damaged

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from contextlib import closing
 
 import msgspec
 import pyarrow as pa
@@ -12,8 +10,8 @@ import pyarrow as pa
 from ocostream.errors import InputError
 from ocostream.schema.batch.records import array_of, batch_of, plain_values
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
-from ocostream_connectors.kafka.client_factory import open_reader
+from ocostream_connectors.kafka.client import BrokerError, Messages
+from ocostream_connectors.kafka.client_factory import read_between
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.formats.prefix import without_prefix
@@ -24,20 +22,16 @@ _ARROW_STREAM = b"\xff" * 4
 
 def first_messages(settings: KafkaSettings, topic: str, count: int) -> list[Messages]:
     """Return up to `count` messages. This joins no group and commits nothing."""
+    found: list[Messages] = []
     with Cluster(settings) as cluster:
-        if topic not in (topics := cluster.describe([topic])):
+        if not cluster.describe([topic]):
             raise InputError(f"topic {topic!r} does not exist")
-        partitions = [Partition(topic, number) for number in range(topics[topic].partitions)]
-        reached, ends = cluster.starts(partitions), cluster.ends(partitions)
-        found, deadline = list[Messages](), time.monotonic() + settings.timeout
-        with closing(open_reader(settings, "ocostream-init", dict(reached))) as reader:
-            while count > 0 and time.monotonic() < deadline:
-                if all(reached[partition] >= ends[partition] for partition in partitions):
-                    break
-                for messages in reader.poll(0.05, count):
-                    found.append(messages)
-                    reached[messages.partition] = messages.position
-                    count -= len(messages.values)
+        partitions = cluster.partitions(topic)
+        bounds = cluster.starts(partitions), cluster.ends(partitions)
+        for messages in read_between(settings, "ocostream-init", *bounds):
+            found.append(messages.between(0, count))
+            if (count := count - len(messages.values)) <= 0:
+                break
     if not any(any(messages.values) for messages in found):
         raise InputError(f"topic {topic!r} has no messages yet")
     return found

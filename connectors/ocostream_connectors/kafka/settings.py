@@ -18,7 +18,15 @@ _TOKEN_URL = re.compile(r"https://[^\s@]+|http://(localhost|127\.0\.0\.1|\[::1\]
 _EXTENSIONS = re.compile(r"[A-Za-z]+=[^\s,]+(,[A-Za-z]+=[^\s,]+)*")
 
 
-class Security(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _Secrets(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(...)"
+
+    def __rich_repr__(self) -> tuple[()]:  # type: ignore[override]
+        return ()
+
+
+class Security(_Secrets, frozen=True):
     """TLS and SASL. Its repr shows none of them, so that no log or traceback can."""
 
     protocol: str = "PLAINTEXT"
@@ -61,12 +69,6 @@ class Security(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         elif self.extensions and not _EXTENSIONS.fullmatch(self.extensions):
             raise InputError('`extensions` is a list such as "logicalCluster=a,identityPoolId=b"')
 
-    def __repr__(self) -> str:
-        return "Security(...)"
-
-    def __rich_repr__(self) -> tuple[()]:  # type: ignore[override]
-        return ()
-
     @property
     def uses_tls(self) -> bool:
         return self.protocol.endswith("SSL")
@@ -103,7 +105,7 @@ class Security(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return context
 
 
-class RegistrySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RegistrySettings(_Secrets, frozen=True):
     """A Confluent-compatible schema registry. Its repr shows nothing, as `Security`'s."""
 
     url: str
@@ -118,12 +120,6 @@ class RegistrySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InputError('`url` is one address such as "https://registry:8081"')
         if bool(self.username) != bool(self.password):
             raise InputError("`username` and `password` go together")
-
-    def __repr__(self) -> str:
-        return "RegistrySettings(...)"
-
-    def __rich_repr__(self) -> tuple[()]:  # type: ignore[override]
-        return ()
 
 
 class Topics(NamedTuple):

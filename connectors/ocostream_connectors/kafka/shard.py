@@ -52,8 +52,9 @@ def take_over(
         else:
             positions = beginning(cluster, topology, number, cluster.group_offsets(job.name))
             refuse_taken_outputs(cluster, topology, has_state=False)  # two jobs may start at once
-        # A journal is replayed under its snapshot's settings, so new settings need a new snapshot.
-        state = StateWriter(replica.records.index, manifest if task is stored else None)
+        # A journal is replayed by its snapshot's settings and rules, so others need a new snapshot.
+        continues = manifest and manifest.has_our_rules and task is stored
+        state = StateWriter(replica.records.index, manifest if continues else None)
         sink = TransactionalSink(cluster, topology, writer, state, replica, positions)
         on_failure.pop_all()
     source = "followed" if replica is followed else "restored"
@@ -82,8 +83,7 @@ def under_job(job: Job, task: Task) -> Task:
 
 def as_stored(topology: Topology, manifests: Iterable[Manifest]) -> Topology:
     """Return the topology with as many shards as the job's state is divided into."""
-    counts = (m.shards or m.sources[m.events].partitions for m in manifests)
-    return replace(topology, kept_shards=next(counts, None))
+    return replace(topology, kept_shards=next((m.shards for m in manifests), None))
 
 
 def resumed(topology: Topology, number: int, manifest: Manifest) -> dict[Partition, Position]:

@@ -25,7 +25,7 @@ from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.merge import Origin
 from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position
 from ocostream_connectors.kafka.state.replica import Replica
-from ocostream_connectors.kafka.state.writer import StateWriter
+from ocostream_connectors.kafka.state.writer import StateWriter, replacing
 from ocostream_connectors.kafka.topology import Topology
 
 if TYPE_CHECKING:
@@ -123,8 +123,7 @@ class TransactionalSink:
         self, writer: MessageWriter, index: ChunkIndex, task: Task, *, resend: bool
     ) -> None:
         """Replace the records of `index` by a whole snapshot, in a transaction of a new writer."""
-        erased, manifest = index.erase(), Manifest.of(self._topology, self._positions)
-        changes = erased | StateWriter(index, None).changes(task, manifest)
+        changes = replacing(index, task, Manifest.of(self._topology, self._positions))
         writer.begin()
         for results in self._uncommitted if resend else ():
             self._send(writer, results)

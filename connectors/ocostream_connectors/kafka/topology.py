@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ocostream.errors import InputError
 from ocostream.schema.names import HEADERS, PARTITION
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
+from ocostream_connectors.kafka.client import MessageReader, Partition
 from ocostream_connectors.kafka.client_factory import open_reader
 from ocostream_connectors.kafka.cluster import Cluster, Topic
 from ocostream_connectors.kafka.settings import KafkaSettings, Topics
@@ -87,8 +87,10 @@ class Topology:
 
     @property
     def shards(self) -> int:
-        if not self.job.columns.key:
-            return 1
+        return self.keyed_shards if self.job.columns.key else 1
+
+    @property
+    def keyed_shards(self) -> int:
         return self.kept_shards or self.found[self.topics.events].partitions
 
     @property
@@ -100,10 +102,12 @@ class Topology:
     def sources(self) -> dict[str, Topic]:
         return {name: self.found[name] for name in self.topics.inputs}
 
+    @property
+    def reads_headers(self) -> bool:
+        return any(name.startswith(HEADERS) for name in self.job.selector.metadata)
+
     def open_input(self, offsets: Mapping[Partition, int]) -> MessageReader:
-        """Return a reader of input partitions, which skips headers unless the job names one."""
-        has_headers = any(name.startswith(HEADERS) for name in self.job.selector.metadata)
-        return open_reader(self.settings, self.job.name, offsets, has_headers)
+        return open_reader(self.settings, self.job.name, offsets, self.reads_headers)
 
     def inputs(self, shard: int) -> list[Partition]:
         sources, step = self.sources.items(), self.shards
@@ -153,9 +157,7 @@ class Topology:
 
     def refreshed(self, cluster: Cluster) -> Topology:
         """Take in the input's new partitions, and raise on any other change."""
-        now = cluster.describe(self.topics.inputs)
-        if missing := [name for name in self.topics.inputs if name not in now]:
-            raise BrokerError(f"topic {missing[0]!r} does not exist")
+        now = {name: cluster.topic(name) for name in self.topics.inputs}
         topology = replace(self, found={**self.found, **now}, kept_shards=self.shards)
         topology.refuse_changes(self.sources)
         return topology

@@ -126,7 +126,7 @@ class Worker:
         followed.pop(number, None)
         self._shards[number] = shard
         yield Assigned(shard.task, shard.sink, str(number))
-        if shard.sink.state.needs_snapshot:  # store a warm start or new settings at once
+        if shard.sink.state.needs_snapshot:  # store a warm start, new settings or rules at once
             yield shard.merge.empty_batch()
 
     def _finish(self) -> Items:
@@ -163,10 +163,10 @@ class Worker:
             self._reader = self._topology.open_input(offsets)
         if time.monotonic() >= self._next_refresh:
             self._refresh_ends()
-        self._report_ready(self._wanted is not None)
         if self._reader is None:
             self._stand_by()
             return
+        self._report_ready(self._wanted is not None)
         if not any(inbox.is_behind for inbox in self._inboxes.values()):
             time.sleep(max(0.0, self._next_poll - time.monotonic()))
         self._reader.hold([p for p, inbox in self._inboxes.items() if inbox.is_full])
@@ -186,7 +186,9 @@ class Worker:
                 self._standby.poll()
             except CheckpointError as error:  # for the shard's owner to stop on
                 raise BrokerError(str(error)) from error
+            self._report_ready(not self._standby.obstacle)
         else:
+            self._report_ready(self._wanted is not None)
             time.sleep(_POLL_SECONDS)
 
     def _check_reader_progress(self, polled: float) -> None:

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from ocostream.checkpoint import LEARNING_RULES, State, stored
-from ocostream.errors import CheckpointError
+from ocostream.checkpoint import LEARNING_RULES, State, refuse_newer_rules, stored
 from ocostream.schema.rejects import Reject
 from ocostream.stream.job import Job
 from ocostream.stream.process.roles import Roles
@@ -20,8 +19,7 @@ _JOB, _PROGRESS = stored("job", version=2), stored("progress")
 
 def read_task(parts: Mapping[str, State]) -> StoredTask:
     job, progress = _JOB.fields(parts["job"]), _PROGRESS.fields(parts["progress"])
-    if progress["rules"] > LEARNING_RULES:
-        raise CheckpointError("it was learnt by the rules of a newer release; upgrade ocostream")
+    refuse_newer_rules(progress["rules"])
     return StoredTask(msgspec.convert(job, Job), parts, progress)
 
 

@@ -1,1 +1,1 @@
-"""The commands and their options. Each loads its work on use, so that `--help` is instant."""
+"""One module for each command. Each imports what is slow on use, so that `--help` is instant."""

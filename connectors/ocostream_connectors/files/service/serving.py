@@ -7,8 +7,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -19,6 +20,7 @@ from ocostream_connectors.files.backtesting import messages
 from ocostream_connectors.files.read.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
 from ocostream_connectors.files.service.bookmark import Bookmark, after
+from ocostream_connectors.files.service.following import CheckpointFollower
 from ocostream_connectors.files.service.outbox import Outbox, Receipt
 from ocostream_connectors.files.settings import FileSettings
 from ocostream_connectors.files.write.outputs import PathLike, check_apart
@@ -92,20 +94,34 @@ def read_task(job: Job, settings: FileSettings) -> Task | None:
     return task if task.job == job else Task.load(path, job)
 
 
-def restore(job: Job, settings: FileSettings, path: PathLike) -> Task:
-    """Give a stopped service a checkpoint's models. Its place and its pending labels stay."""
-    with _stored(job, settings) as (stored, state):
-        task = stored.with_models(job, path)
-        task.save(state, stored.extra)
-    return task
+class FolderState(NamedTuple):
+    """A job's state in its state folder."""
 
+    job: Job
+    settings: FileSettings
 
-def erase(job: Job, settings: FileSettings, forget: Callable[[Task], int]) -> int:
-    """Have a stopped service's task forget something, and return how much of it there was."""
-    with _stored(job, settings) as (task, state):
-        if erased := forget(task):
-            task.save(state, task.extra)
-    return erased
+    def read(self) -> dict[str, Task]:
+        task = read_task(self.job, self.settings)
+        return {"0": task} if task else {}
+
+    def restore(self, path: PathLike) -> dict[str, Task]:
+        with _stored(self.job, self.settings) as (stored, state):
+            task = stored.with_models(self.job, path)
+            task.save(state, stored.extra)
+        return {"0": task}
+
+    def erase(self, forget: Callable[[Task], int]) -> int:
+        with _stored(self.job, self.settings) as (task, state):
+            if erased := forget(task):
+                task.save(state, task.extra)
+        return erased
+
+    def follow(self) -> CheckpointFollower:
+        if not self.settings.state:
+            raise InputError("there is no model to follow: add [kafka], or `state` under [file]")
+        path = Path(self.settings.state, CHECKPOINT)
+        check = partial(refuse_anothers, self.job, self.settings)
+        return CheckpointFollower(path, must_exist=False, check=check)
 
 
 def refuse_anothers(job: Job, settings: FileSettings, stored: Task) -> None:

@@ -1,24 +1,23 @@
 """The records of a state partition. Released versions wrote this layout, so it must always open.
 
 Each named part is a checkpoint, cut into chunks under the keys `<part>#<n>`. The manifest, written
-last in each transaction, says where the input stands and what the chunks add up to. Format 1 has
-the same chunks and no journal, so the manifest's later fields have defaults.
+last in each transaction, says where the input stands and what the chunks add up to.
 """
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import count, takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import msgspec
 
 from ocostream import checkpoint
-from ocostream.errors import CheckpointError
-from ocostream.stream import Job
+from ocostream.errors import CheckpointError, NewerReleaseError
+from ocostream.stream import Job, Task
 from ocostream.stream.state.progress import read_task
 from ocostream_connectors.kafka.client import Partition
 from ocostream_connectors.kafka.cluster import Topic
@@ -54,13 +53,19 @@ class Manifest(msgspec.Struct, frozen=True):
     follows: str | None = None
     """The digest of the state that the journal's newest entry turns into this one."""
     replay_seconds: float = 0.0
-    shards: int | None = None
-    """How many a job with a key has. Up to release 0.2, it had one for each partition."""
+    shards: int = 1
+    """How many the job has if it has a key."""
+    rules: int = checkpoint.LEARNING_RULES
+    """The version of the learning rules by which the journal's rows were learnt."""
 
     @classmethod
     def of(cls, topology: Topology, positions: Mapping[Partition, Position]) -> Manifest:
-        shards = topology.shards if topology.job.columns.key else None
+        shards = topology.keyed_shards
         return cls(topology.job.name, topology.sources, list(positions.items()), shards=shards)
+
+    @property
+    def has_our_rules(self) -> bool:
+        return self.rules == checkpoint.LEARNING_RULES
 
     @property
     def events(self) -> str:
@@ -118,8 +123,8 @@ class ChunkIndex:
 
     def seal(self, manifest: Manifest) -> Changes:
         """Return the record that ends a transaction."""
-        fields: Any = msgspec.to_builtins(msgspec.structs.replace(manifest, digest=self.digest))
-        return {MANIFEST_KEY: checkpoint.encode(fields)}
+        ours = {"digest": self.digest, "rules": checkpoint.LEARNING_RULES}
+        return {MANIFEST_KEY: checkpoint.encode(msgspec.to_builtins(manifest) | ours)}
 
 
 class StateRecords:
@@ -140,32 +145,51 @@ class StateRecords:
 
     def manifest(self) -> Manifest | None:
         """Return the manifest, once the chunks are known to be the ones it was written with."""
-        if not self._values:
-            return None
-        try:
-            manifest = self._decoded_manifest()
-        except (CheckpointError, msgspec.ValidationError) as error:
-            raise self._unusable(f"its manifest cannot be read: {error}") from error
-        if manifest.digest != self.index.digest:
-            raise self._unusable("records are missing or altered")
+        manifest = self.last_manifest()
+        if self._values and not (manifest and manifest.digest == self.index.digest):
+            cause = "records are missing or altered" if manifest else "its manifest cannot be read"
+            raise CheckpointError(
+                f"the state in {self.partition} cannot be used ({cause}). With a backup, "
+                "`ocostream restore CONFIG CKPT` carries on from where the job stopped. "
+                f"Without, {START_OVER}"
+            )
         return manifest
 
-    @property
-    def is_damaged(self) -> bool:
+    def usable_manifest(self) -> Manifest | None:
+        """Return the manifest, or None if the state is absent or damaged."""
         manifest = self.last_manifest()
-        return bool(self._values) and not (manifest and manifest.digest == self.index.digest)
+        return manifest if manifest and manifest.digest == self.index.digest else None
 
     def last_manifest(self) -> Manifest | None:
         """Return the manifest if it can be read, whatever has become of the chunks."""
-        with suppress(CheckpointError, msgspec.ValidationError):
-            return self._decoded_manifest()
+        with self.ignoring_damage():
+            stored = checkpoint.decode(self._values.get(MANIFEST_KEY, b""))
+            fields = checkpoint.upgraded_manifest(stored)
+            checkpoint.refuse_newer_rules(fields["rules"])  # first, as other fields may differ
+            return msgspec.convert(fields, Manifest)
         return None
 
     def job(self) -> Job | None:
         """Return the job that the snapshot was stored under, if that can be read."""
-        with suppress(CheckpointError), checkpoint.refusing_inconsistency():
+        with self.ignoring_damage():
             return read_task(checkpoint.upgraded_task(self.snapshot())).job
         return None
+
+    def refuse_newer_parts(self) -> None:
+        """Raise if any part is a newer release's, which only opening them all can show."""
+        with self.ignoring_damage():
+            Task.restore(None, self.snapshot())
+
+    @contextmanager
+    def ignoring_damage(self) -> Iterator[None]:
+        """Leave the block if the state cannot be read, but raise if it is a newer release's."""
+        try:
+            with checkpoint.refusing_inconsistency():
+                yield
+        except NewerReleaseError as error:
+            raise NewerReleaseError(f"the state in {self.partition}: {error}") from error
+        except CheckpointError:
+            pass
 
     def part(self, name: str) -> State:
         keys = takewhile(self._values.__contains__, _keys(name))
@@ -174,15 +198,6 @@ class StateRecords:
     def snapshot(self) -> Mapping[str, State]:
         names = (name for name in self.index.part_names() if not name.startswith(JOURNAL))
         return checkpoint.Lazy({name: partial(self.part, name) for name in names})
-
-    def _decoded_manifest(self) -> Manifest:
-        return msgspec.convert(checkpoint.decode(self._values.get(MANIFEST_KEY, b"")), Manifest)
-
-    def _unusable(self, cause: str) -> CheckpointError:
-        return CheckpointError(
-            f"the state in {self.partition} cannot be used ({cause}). With a backup, `ocostream "
-            f"restore CONFIG CKPT` carries on from where the job stopped. Without, {START_OVER}"
-        )
 
 
 def _keys(name: str) -> Iterator[bytes]:

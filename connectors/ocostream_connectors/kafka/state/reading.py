@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
-from ocostream.errors import CheckpointError
+from ocostream.errors import CheckpointError, NewerReleaseError
 from ocostream.stream import Task
-from ocostream_connectors.kafka.client import BrokerError, MessageReader, Messages, Partition
-from ocostream_connectors.kafka.client_factory import open_reader
-from ocostream_connectors.kafka.cluster import Cluster, Topic
+from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
+from ocostream_connectors.kafka.client_factory import (
+    POLL_MESSAGES,
+    POLL_SECONDS,
+    open_reader,
+    read_between,
+)
+from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.state.layout import StateRecords
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.ownership import refuse_another_job
 
-_POLL_SECONDS, _POLL_MESSAGES = 0.05, 1000
 _REFRESH_SECONDS = 0.5
 
 
@@ -24,7 +29,7 @@ def read_fenced(
     cluster: Cluster, topology: Topology, number: int, followed: Replica | None = None
 ) -> Replica:
     """Read all of a shard's state, now that its writer is fenced, carrying on from `followed`."""
-    if followed and followed.topic == _state_topic(cluster, topology):
+    if followed and followed.topic == cluster.topic(topology.topics.state):
         with suppress(CheckpointError):
             _read_to_end(cluster, topology, followed, committed=False).records.manifest()
             return followed
@@ -35,25 +40,11 @@ def read_live(cluster: Cluster, topology: Topology, number: int) -> Replica:
     """Read a shard's last commit, while a worker may be running it. It may prove damaged."""
     for _ in range(3):  # compaction may remove a chunk that was replaced after the read began
         replica = _new_replica(cluster, topology, number)
-        if not _read_to_end(cluster, topology, replica, committed=True).records.is_damaged:
+        records = _read_to_end(cluster, topology, replica, committed=True).records
+        with records.ignoring_damage():
+            records.manifest()
             break
     return replica
-
-
-def read_between(
-    topology: Topology, partition: Partition, start: int, end: int, headers: bool = False
-) -> Iterator[Messages]:
-    """Yield committed messages until `end` is passed. Markers take up offsets too."""
-    if start >= end:
-        return
-    settings, heard = topology.settings, time.monotonic()
-    with closing(open_reader(settings, topology.job.name, {partition: start}, headers)) as reader:
-        while start < end:
-            for messages in reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
-                yield messages
-                start, heard = max(start, messages.position), time.monotonic()
-            if time.monotonic() - heard > settings.timeout:
-                raise BrokerError(f"reading {partition} stalled at {start} of {end}")
 
 
 def refuse_anothers(topology: Topology, records: StateRecords) -> None:
@@ -68,14 +59,8 @@ def refuse_anothers(topology: Topology, records: StateRecords) -> None:
     )
 
 
-def _state_topic(cluster: Cluster, topology: Topology) -> Topic:
-    if found := cluster.describe([topology.topics.state]):
-        return found[topology.topics.state]
-    raise BrokerError(f"topic {topology.topics.state!r} does not exist")
-
-
 def _new_replica(cluster: Cluster, topology: Topology, number: int) -> Replica:
-    partition, topic = topology.state(number), _state_topic(cluster, topology)
+    partition, topic = topology.state(number), cluster.topic(topology.topics.state)
     return Replica(partition, topic, cluster.starts([partition])[partition])
 
 
@@ -84,10 +69,10 @@ def _read_to_end(
 ) -> Replica:
     """All state is read through here, so nobody gets another job's."""
     partition = replica.records.partition
-    end = cluster.ends([partition], committed)[partition]
-    for messages in read_between(topology, partition, replica.position, end):
+    starts, ends = {partition: replica.position}, cluster.ends([partition], committed)
+    for messages in read_between(topology.settings, topology.job.name, starts, ends):
         replica.add(messages)
-    replica.apply_before(end)
+    replica.apply_before(ends[partition])
     refuse_anothers(topology, replica.records)
     return replica
 
@@ -99,13 +84,31 @@ class StateTail:
         self.replicas: dict[int, Replica] = {}
         self.current_at: float | None = None
         """The last time, on the monotonic clock, of which all commits are known to be applied."""
+        self.obstacle: str | None = None
+        """Why the state cannot be followed, while it is another release's."""
         self._cluster, self._topology = cluster, topology
         self._reader: MessageReader | None = None
         self._ends: dict[Partition, int] = {}
         self._asked_at = self._heard_at = 0.0
 
     def poll(self, lock: AbstractContextManager[object] | None = None) -> dict[str, Task]:
-        """Apply what has been committed, and return the task of each shard that has one."""
+        """Apply what has been committed, and return the task of each shard that has one.
+
+        While there is an `obstacle`, it returns none.
+        """
+        try:
+            tasks, obstacle = self._poll(lock)
+        except NewerReleaseError as error:
+            tasks, obstacle = {}, str(error)
+            time.sleep(_REFRESH_SECONDS)
+        if obstacle and obstacle != self.obstacle:
+            logs.warning("not_following", cause=obstacle)
+        self.obstacle = obstacle
+        return {} if obstacle else tasks
+
+    def _poll(
+        self, lock: AbstractContextManager[object] | None
+    ) -> tuple[dict[str, Task], str | None]:
         if self.current_at in (None, self._asked_at) or self._reader is None:
             self._refresh()
         try:
@@ -113,13 +116,21 @@ class StateTail:
         except BrokerError:
             self.close()
             raise
-        tasks = {}
-        for number in list(self.replicas):
-            with self._dropping_if_unusable(number):
-                tasks[str(number)] = self.replicas[number].task(lock)
         if all(self.replicas[p.number].position >= end for p, end in self._ends.items()):
             self.current_at, self._heard_at = self._asked_at, time.monotonic()
-        return {shard: task for shard, task in tasks.items() if task}
+        tasks, obstacle = {}, None
+        for number, replica in list(self.replicas.items()):
+            with self._dropping_if_unusable(number):
+                manifest = replica.records.manifest()
+                if manifest and not manifest.has_our_rules and range(*manifest.journal):
+                    obstacle = (
+                        f"the journal in {replica.records.partition} was learnt by an older "
+                        "release's rules, so replaying it would give other models; upgrade the "
+                        "worker that runs this shard, or start one"
+                    )
+                elif task := replica.task(lock):
+                    tasks[str(number)] = task
+        return tasks, obstacle
 
     def close(self) -> None:
         """Stop reading. The replicas stay."""
@@ -132,7 +143,7 @@ class StateTail:
         asked_at, cluster, topology = time.monotonic(), self._cluster, self._topology
         if self._reader and asked_at < self._asked_at + _REFRESH_SECONDS:
             return
-        topic = _state_topic(cluster, topology)
+        topic = cluster.topic(topology.topics.state)
         for number in range(topic.partitions):
             if number not in self.replicas or self.replicas[number].topic != topic:
                 self.close()
@@ -155,7 +166,7 @@ class StateTail:
 
     def _read(self) -> None:
         assert self._reader
-        for messages in self._reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
+        for messages in self._reader.poll(POLL_SECONDS, POLL_MESSAGES):
             number = messages.partition.number
             if messages.position <= self._ends[messages.partition]:
                 self._heard_at = time.monotonic()
@@ -172,4 +183,6 @@ class StateTail:
         except CheckpointError as error:
             del self.replicas[number]
             self.close()
+            if isinstance(error, NewerReleaseError):
+                raise
             raise BrokerError(f"{self._topology.state(number)} must be read again") from error

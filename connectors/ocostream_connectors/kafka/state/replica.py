@@ -68,7 +68,7 @@ class Replica:
         return self._task
 
     def _follow(self, manifest: Manifest | None) -> None:
-        if manifest and manifest.follows == self._digest:
+        if manifest and manifest.has_our_rules and manifest.follows == self._digest:
             self._entries.append(self.records.part(f"{JOURNAL}{manifest.journal[1] - 1}"))
             self._digest = manifest.digest
         elif not manifest or manifest.digest != self._digest:

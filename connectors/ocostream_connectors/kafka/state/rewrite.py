@@ -7,16 +7,17 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 from ocostream.errors import InputError
-from ocostream.stream import Job
+from ocostream.stream import Job, Task
 from ocostream_connectors.kafka.claims import claim_of, refuse_taken_group, refuse_taken_outputs
 from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer
+from ocostream_connectors.kafka.client_factory import open_writer, read_between
 from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position
-from ocostream_connectors.kafka.state.reading import read_between, read_live
+from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.state.replica import Replica
+from ocostream_connectors.kafka.state.writer import replacing
 from ocostream_connectors.kafka.topology import Topology
 
 
@@ -47,7 +48,7 @@ class Rewrite:
         for number in range(topology.stored_shards):
             await_markers(cluster, topology, number, topology.outputs(number))
             self.replicas[number] = replica = read_live(cluster, topology, number)
-            if not replica.records.is_damaged and (manifest := replica.records.manifest()):
+            if manifest := replica.records.usable_manifest():
                 self.manifests[number] = manifest
         if not self.manifests:
             refuse_taken_group(cluster, topology)
@@ -57,11 +58,18 @@ class Rewrite:
                 "(one that was killed counts until its session times out)"
             )
 
-    def index(self, number: int) -> ChunkIndex:
-        return self.replicas[number].records.index if number in self.replicas else ChunkIndex()
+    def tasks(self) -> dict[int, Task]:
+        """Return the task of each shard that has one, or raise if one is damaged."""
+        return {n: task for n, replica in self.replicas.items() if (task := replica.task())}
 
-    def stage(self, number: int, changes: Changes, positions: Mapping[Partition, Position]) -> None:
-        self._changes[number] = changes
+    def store(self, number: int, task: Task | None, manifest: Manifest | None) -> None:
+        """Replace a shard's state by a whole snapshot, so that no old journal is left."""
+        index = self.replicas[number].records.index if number in self.replicas else ChunkIndex()
+        self._changes[number] = replacing(index, task, manifest)
+
+    def move(self, number: int, task: Task | None, positions: Mapping[Partition, Position]) -> None:
+        """Store a shard that reads on from `positions`. With none, the shard is erased."""
+        self.store(number, task, Manifest.of(self.topology, positions) if positions else None)
         self._offsets |= {partition: position.offset for partition, position in positions.items()}
 
     def commit(self) -> None:
@@ -77,7 +85,7 @@ class Rewrite:
         with closing(writer):
             self._fence()
             ends = cluster.ends(map(topology.state, self._changes), committed=False)
-            self._refuse_overtaken(any(self._has_news(*end) for end in ends.items()))
+            self._refuse_overtaken(self._has_news(ends))
             writer.begin()
             for number, changes in self._changes.items():
                 writer.send(topology.state(number), list(changes.values()), list(changes))
@@ -97,9 +105,10 @@ class Rewrite:
                 open_writer(topology.settings, topology.job.name, number).close()
             await_markers(cluster, topology, number, [topology.state(number)])
 
-    def _has_news(self, partition: Partition, end: int) -> bool:
-        replica = self.replicas.get(partition.number)
-        later = read_between(self.topology, partition, replica.position if replica else 0, end)
+    def _has_news(self, ends: Mapping[Partition, int]) -> bool:
+        read = {self.topology.state(n): replica.position for n, replica in self.replicas.items()}
+        starts = {partition: read.get(partition, 0) for partition in ends}
+        later = read_between(self.topology.settings, self.topology.job.name, starts, ends)
         return any(messages.offsets for messages in later)
 
     def _refuse_overtaken(self, is_overtaken: bool) -> None:

@@ -10,7 +10,13 @@ import msgspec
 
 from ocostream.stream import Batch
 from ocostream_connectors.kafka.state import journal
-from ocostream_connectors.kafka.state.layout import JOURNAL, Changes, ChunkIndex, Manifest
+from ocostream_connectors.kafka.state.layout import (
+    JOURNAL,
+    MANIFEST_KEY,
+    Changes,
+    ChunkIndex,
+    Manifest,
+)
 
 if TYPE_CHECKING:
     from ocostream.checkpoint import State
@@ -23,6 +29,15 @@ _REPLAY_SECONDS_A_BYTE = 0.1 / 1e6
 # Replay joins small batches, so their measured time, which is nearly all overhead, is capped.
 _SMALL_BATCH_ROWS, _SECONDS_A_ROW, _SECONDS_AN_ENTRY = 256, 50e-6, 100e-6
 _QUICK_SNAPSHOT_BYTES = 8 << 20
+
+
+def replacing(index: ChunkIndex, task: Task | None, manifest: Manifest | None) -> Changes:
+    """Return the records that replace all that a partition holds, which may be damaged."""
+    erased = index.erase()
+    if manifest is None:
+        return erased | {MANIFEST_KEY: None}
+    stored = StateWriter(index, None).changes(task, manifest) if task else index.seal(manifest)
+    return erased | stored
 
 
 class StateWriter:

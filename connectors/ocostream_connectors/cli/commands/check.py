@@ -5,25 +5,28 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ocostream import stream
 from ocostream.errors import InputError
-from ocostream.schema.messages.envelopes import refuse_envelope
-from ocostream.schema.names import base_name
-from ocostream.schema.rejects import DELETE_REASON
 from ocostream.spelling import did_you_mean, listing
-from ocostream.stream import Batch, Job, Outcome, Task
 from ocostream_connectors import files, kafka
-from ocostream_connectors.advice.first_rows import FirstRows
-from ocostream_connectors.advice.notes import column_notes, job_notes
-from ocostream_connectors.cli import first_event, jobs, terminal
-from ocostream_connectors.cli.backtest import show_rejects
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli import terminal
 from ocostream_connectors.cli.config import Config
-from ocostream_connectors.prometheus import parse_listen
+
+if TYPE_CHECKING:
+    from ocostream.stream import Batch, Job, Outcome, Task
 
 _FILE_BATCHES = 2
 
 
-def run(config: Config) -> None:
+def check(path: opt.ConfigPath) -> None:
+    """Try a config, the first rows and the connection."""
+    config = configs.load(path)
+    from ocostream_connectors.prometheus import parse_listen
+
     job = config.job
     terminal.explain_compiles()
     job.model.build()
@@ -43,7 +46,11 @@ def _passed(message: str) -> None:
 
 
 def _check_file(config: Config) -> None:
-    job, task = config.job, Task(config.job)
+    from ocostream.schema.names import base_name
+    from ocostream_connectors.advice.notes import job_notes
+    from ocostream_connectors.cli import jobs
+
+    job, task = config.job, stream.Task(config.job)
     with jobs.open_file(config) as reader:
         if (guessed := jobs.job_for(config, reader)).model != job.model:
             raise InputError(jobs.missing_kind(guessed))
@@ -53,7 +60,7 @@ def _check_file(config: Config) -> None:
     for batch, outcome in tried:
         rejections.add(batch, outcome)
     rejections.check()
-    show_rejects(rejections, listed=True)
+    terminal.show_rejects(rejections, listed=True)
     _passed(
         f"file: {rejections.rows:,} rows tried, {rejections.total:,} rejected; "
         f"features: {listing(list(dict.fromkeys(map(base_name, reader.features))))}"
@@ -78,6 +85,8 @@ def _check_kafka(job: Job, settings: kafka.KafkaSettings) -> None:
 
 def _check_names(job: Job, sample: Sequence[Batch]) -> None:
     """Mention absent columns. Messages may lack any, and `produce` drops those that are ignored."""
+    from ocostream.schema.messages.envelopes import refuse_envelope
+
     seen = {name for batch in sample for name in batch.rows.schema.names}
     named = job.selector.named
     if job.columns.target not in seen:
@@ -95,8 +104,12 @@ def _check_names(job: Job, sample: Sequence[Batch]) -> None:
 
 
 def _check_messages(job: Job, sample: Sequence[Batch]) -> None:
+    from ocostream.schema.rejects import DELETE_REASON
+    from ocostream_connectors.advice.first_rows import FirstRows
+    from ocostream_connectors.advice.notes import column_notes
+
     terminal.notes(column_notes(FirstRows(max((b.rows for b in sample), key=len), job.selector)))
-    tried = _tried(task := Task(job), sample)
+    tried = _tried(task := stream.Task(job), sample)
     skipped = [r for batch, outcome in tried for r in (*batch.unreadable, *outcome.rejects)]
     rejects = [reject for reject in skipped if reject.reason != DELETE_REASON]
     deletes = len(skipped) - len(rejects)
@@ -118,6 +131,8 @@ def _tried(task: Task, batches: Iterable[Batch]) -> list[tuple[Batch, Outcome]]:
 def _show_first_event(
     task: Task, tried: Sequence[tuple[Batch, Outcome]], unread: Iterable[str] = ()
 ) -> None:
+    from ocostream_connectors.cli import first_event
+
     for batch, outcome in tried:
         if len(outcome.rows):
             row = batch.rows.slice(int(outcome.rows[0]), 1)

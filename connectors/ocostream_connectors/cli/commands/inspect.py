@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from ocostream.errors import InputError
-from ocostream.estimators import Estimator, IntervalRegressor
 from ocostream.spelling import listing, suggestion
-from ocostream.stream import Task
-from ocostream.stream.shards import held_examples, held_keys, shard_of
-from ocostream.stream.task import read_shards
 from ocostream_connectors import report
 from ocostream_connectors.cli import config as configs
-from ocostream_connectors.cli import models, terminal
-from ocostream_connectors.files.service.serving import CHECKPOINT
+from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli import stored_state, terminal
+from ocostream_connectors.cli.options import option
 from ocostream_connectors.report.terminal import print_table
-from ocostream_connectors.report.weights import model_card
 from ocostream_connectors.report.wording import printable
+
+if TYPE_CHECKING:
+    from ocostream.estimators import Estimator
+    from ocostream.stream import Task
 
 _Facts = dict[str, Any]
 
 
-def run(source: Path, key: str | None, top: int, *, as_json: bool) -> None:
+def inspect(
+    source: opt.ModelSource,
+    key: Annotated[str | None, option("Show the model of this key.", "VALUE")] = None,
+    top: Annotated[int, option("How many lines to list. Default: 10.", "N", min=0)] = 10,
+    as_json: opt.Json = False,
+) -> None:
+    """Show a model's weights, progress and pending labels."""
+    from ocostream.stream.task import read_shards
+
     terminal.explain_compiles()
-    stored = _open(source)
+    stored: dict[str, Task] | Estimator
+    if source.suffix.lower() == ".toml":
+        stored = stored_state.tasks_of(configs.load(source))
+    else:
+        stored = read_shards(stored_state.checkpoint_in(source))
     if isinstance(stored, dict):
         facts, estimator = _of_tasks(stored, key), _chosen(list(stored.values()), key)
     else:
@@ -37,13 +48,9 @@ def run(source: Path, key: str | None, top: int, *, as_json: bool) -> None:
         _show(facts, estimator, top)
 
 
-def _open(source: Path) -> dict[str, Task] | Estimator:
-    if source.suffix.lower() != ".toml":
-        return read_shards(source / CHECKPOINT if source.is_dir() else source)
-    return models.stored_tasks(configs.load(source))
-
-
 def _of_estimator(estimator: Estimator) -> _Facts:
+    from ocostream.estimators import IntervalRegressor
+
     facts: _Facts = {"estimator": type(estimator).__name__, "examples": estimator.n_examples}
     if isinstance(estimator, IntervalRegressor):
         facts["coverage"], estimator = estimator.coverage, estimator.model
@@ -58,6 +65,8 @@ def _of_estimator(estimator: Estimator) -> _Facts:
 
 
 def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
+    from ocostream.stream.shards import held_examples, held_keys
+
     statuses = {shard: task.status() for shard, task in sorted(tasks.items())}
     first = next(iter(tasks.values()))
     facts: _Facts = {
@@ -76,6 +85,8 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
 
 def _chosen(tasks: list[Task], key: str | None) -> Estimator | None:
     """Return the model of the key, or the only one. With several and no key, there is none."""
+    from ocostream.stream.shards import held_keys, shard_of
+
     owner = tasks[shard_of(tasks, key)]
     if key is None and owner.job.columns.key:
         return None
@@ -85,6 +96,8 @@ def _chosen(tasks: list[Task], key: str | None) -> Estimator | None:
 
 
 def _show(facts: _Facts, estimator: Estimator | None, top: int) -> None:
+    from ocostream_connectors.report.weights import model_card
+
     out, shards = terminal.out, facts.get("shards", {})
     for shard, summary in shards.items():
         if len(shards) > 1:

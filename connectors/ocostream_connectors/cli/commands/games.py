@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 
 from ocostream.errors import InputError
 from ocostream_connectors.extras import needing_extra
@@ -39,10 +42,6 @@ def games(
 
 
 def _print_table(outcomes: list[Outcome], rounds: int) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     table = Table(
         Column("Game", no_wrap=True),
         Column("Regret", justify="right", no_wrap=True),

@@ -5,35 +5,48 @@ from __future__ import annotations
 import functools
 import gc
 import logging
-import time
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from ocostream.stream import Listener, Status, Task
+from ocostream import stream
 from ocostream_connectors import files, kafka
-from ocostream_connectors.cli import signals, terminal
-from ocostream_connectors.cli.config import Config
-from ocostream_connectors.prometheus import Exporter
-
-PROGRESS_SECONDS = 10.0
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import logs, signals, terminal
+from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli.options import flag, option
 
 _log = logging.getLogger(__name__)
 # Otherwise a full collection would walk the compiler's objects every few polls.
 _freeze_once = functools.cache(gc.freeze)
 
 
-def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
+def serve(
+    path: opt.ConfigPath,
+    warm_start: opt.WarmStart = None,
+    until_idle: Annotated[bool, flag("--until-idle", "Exit once the input is caught up.")] = False,
+    listen: Annotated[
+        str | None, option("Serve /metrics here, and not at [monitor] listen.", "HOST:PORT")
+    ] = None,
+    log_format: opt.LogFormat = None,
+) -> None:
+    """Predict and learn from Kafka or a file, serving /metrics.
+
+    It resumes from stored state. On SIGTERM or Ctrl-C it commits and exits.
+    """
+    config = configs.load(path, monitor={"listen": listen})
+    from ocostream_connectors.cli.progress import ProgressLog
+    from ocostream_connectors.prometheus import Exporter
+
     terminal.explain_compiles()
-    with ExitStack() as stack:
+    with logs.of_service(log_format), ExitStack() as stack:
         stop = stack.enter_context(signals.stop_request())
-        job, progress = config.job, _ProgressLog()
+        job, progress = config.job, ProgressLog()
         exporter = None
         if config.monitor.listen:
             exporter = stack.enter_context(Exporter(job.name, config.monitor.listen))
         listeners = [exporter, progress] if exporter else [progress]
         # Read now, so that a wrong path shows at once and not at some later takeover.
-        start = Task(job, warm_start) if warm_start else None
+        start = stream.Task(job, warm_start) if warm_start else None
 
         def on_ready(ready: bool) -> None:
             if exporter:
@@ -53,33 +66,3 @@ def run(config: Config, warm_start: Path | None, *, until_idle: bool) -> None:
             files.serve(job, config.need_file(), listeners, on_ready=on_ready, **shared)
         progress.flush()
         _log.info("stopped")
-
-
-class _ProgressLog(Listener):
-    """Logs each shard's committed totals now and then, and once more at the end."""
-
-    def __init__(self) -> None:
-        self._unlogged: dict[str, Status] = {}
-        self._due = 0.0
-
-    def on_commit(self, shard: str, status: Status) -> None:
-        if not status.consumed:
-            return
-        self._unlogged[shard] = status
-        if time.monotonic() >= self._due:
-            self.flush()
-
-    def flush(self) -> None:
-        for shard, status in self._unlogged.items():
-            scores = status.reading.running
-            fields = {
-                "shard": shard,
-                "predictions": status.predictions,
-                "examples": status.examples,
-                "pending": status.pending,
-                "rejected": sum(status.rejected.values()),
-                "mean_loss": scores and float(f"{scores.loss:.4g}"),
-            }
-            _log.info("progress", extra=fields)
-        self._unlogged.clear()
-        self._due = time.monotonic() + PROGRESS_SECONDS

@@ -1,0 +1,133 @@
+"""`ocostream backtest`: one pass over a file, then the summary and the other outputs."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ocostream import stream
+from ocostream.errors import InputError
+from ocostream_connectors import files, report
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import options as opt
+from ocostream_connectors.cli import terminal
+from ocostream_connectors.cli.options import option
+
+
+@opt.with_reading_options
+def backtest(
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=opt.DATA)] = None,
+    target: opt.Target = None,
+    path: Annotated[
+        Path | None,
+        option("Take settings from a config. Options override it.", "C.toml", "--config"),
+    ] = None,
+    kind: opt.Kind = None,
+    loss: Annotated[
+        Literal["squared", "absolute", "quantile", "percentage", "log"] | None,
+        option("What a regression or experts minimise. Default: squared.", None),
+    ] = None,
+    quantile: Annotated[
+        float | None, option("The level to predict, as 0.9, under the quantile loss.", "LEVEL")
+    ] = None,
+    trees: Annotated[
+        bool | None, option("Add boosted trees to the linear model.", None, "--trees/--no-trees")
+    ] = None,
+    coverage: Annotated[
+        float | None, option("Give intervals that hold this share of labels, as 0.9.", "SHARE")
+    ] = None,
+    threshold: Annotated[
+        float | None, option("The probability from which to answer true. Default: 0.5.", "P")
+    ] = None,
+    negative_rate: Annotated[
+        float | None, option("The share of negatives that the file kept.", "SHARE")
+    ] = None,
+    id: Annotated[str | None, option("A column to copy to the predictions.", "COL")] = None,
+    key: Annotated[str | None, option("Learn a model for each of its values.", "COL")] = None,
+    weight: Annotated[str | None, option("How much each row counts.", "COL")] = None,
+    baseline: Annotated[
+        list[str] | None, option("Another model's predictions, to compare. Repeatable.", "COL")
+    ] = None,
+    warm_start: opt.WarmStart = None,
+    predictions: Annotated[
+        Path | None, option("Write predictions: .parquet, .csv or .jsonl.", "OUT")
+    ] = None,
+    rejects: Annotated[Path | None, option("Write each rejected row's reason.", "OUT")] = None,
+    page: Annotated[Path | None, option("Write a one-page report.", "OUT.html", "--report")] = None,
+    save: Annotated[Path | None, option("Write a checkpoint of the model.", "CKPT")] = None,
+    require: Annotated[
+        list[str] | None, option("Exit 1 unless it holds, as 'mean_loss<0.3'. Repeatable.", "TEST")
+    ] = None,
+    as_json: opt.Json = False,
+    **reading: Any,
+) -> None:
+    """Score a model on a file.
+
+    Each row is predicted before it is learnt. Give FILE and --target, or --config.
+    """
+    if file and file.lower().endswith(".toml"):
+        raise InputError(f"FILE is the data; to run a config, write --config {file}")
+    if path is None and (file is None or target is None):
+        raise InputError("give a FILE and --target COL, or --config C.toml")
+    roles = {"target": target, "id": id, "key": key, "weight": weight}
+    config = configs.load(
+        path,
+        offline=True,
+        model={"kind": kind},
+        columns=roles | opt.given(opt.COLUMNS, reading),
+        file={"path": file} | opt.given(opt.FILE, reading),
+        monitor={"baselines": baseline},
+    )
+    from ocostream_connectors.advice.label_order import LabelOrder
+    from ocostream_connectors.advice.notes import job_notes
+    from ocostream_connectors.cli import jobs, progress
+
+    loss = loss or (None if quantile is None else "quantile")
+    model = {"loss": loss, "quantile": quantile, "trees": trees, "coverage": coverage}
+    model |= {"threshold": threshold, "negative_rate": negative_rate}
+    required = [report.Requirement.parse(text) for text in require or ()]
+    source = config.need_file().path
+    files.check_outputs([source, path, warm_start], [predictions, rejects, page, save])
+    terminal.explain_compiles()
+    history = report.History() if page else None
+    started = time.perf_counter()
+    with jobs.open_file(config) as reader:
+        task = stream.Task(jobs.with_options(jobs.job_for(config, reader), model), warm_start)
+        terminal.notes(job_notes(reader, task.job))
+        noted, order = reader.notes_by_column, LabelOrder()
+        if path and task.job.model.kind != config.job.model.kind:
+            terminal.note(jobs.missing_kind(task.job))
+        with progress.shown("Learning", lambda: reader.fraction) as bar:
+            rejections = files.backtest(
+                reader,
+                task,
+                [bar, order, history] if history else [bar, order],
+                predictions=predictions,
+                rejects=rejects,
+                pace=history.paced if history else None,
+            )
+        terminal.notes(note for name, note in reader.notes_by_column.items() if name not in noted)
+        terminal.notes(order.notes(task))
+    summary = report.summarize(task.job, task.status())
+    summary["seconds"] = round(time.perf_counter() - started, 3)
+
+    if save:
+        task.save(save)
+    if page and history:
+        html = report.render_html(task, history, source=Path(source).name)
+        page.write_text(html, encoding="utf-8")
+    terminal.show_rejects(rejections, listed=rejects is not None)
+    if as_json:
+        terminal.print_json(summary)
+    else:
+        report.print_summary(summary, terminal.out)
+        if trees is None and task.job.model.may_have_trees and not task.job.model.trees:
+            terminal.note("this model is linear; --trees adds boosted trees, which often do better")
+    failures = [failure for test in required if (failure := test.failure(summary))]
+    for failure in failures:
+        terminal.say("failed", failure, "bold red")
+    if failures:
+        raise typer.Exit(terminal.OTHER_FAULT)

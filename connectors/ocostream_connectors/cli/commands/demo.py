@@ -1,0 +1,116 @@
+"""`ocostream demo`: the service's own runner and metrics, on a stream that comes with river."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from ocostream import stream
+from ocostream.stream import Columns, Job, Model
+from ocostream_connectors import files, report
+from ocostream_connectors.cli import config as configs
+from ocostream_connectors.cli import signals, terminal
+from ocostream_connectors.cli.options import flag, option
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from ocostream.stream import Batch, Outcome, Source, Task
+
+JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"), model=Model(trees=True))
+
+_BATCH_ROWS = 100
+_INTRODUCTION = """\
+Spotting anomalies in {rows:,} sensor readings from NASA's space shuttle.
+Boosted trees predict each, then learn it. Values are raw; nothing was tuned.
+"""
+_NEXT_STEP = "\nNow on your own file:  ocostream backtest data.csv --target COLUMN --trees"
+
+
+def demo(
+    listen: Annotated[
+        str, option(f"Where to serve /metrics. Default: {configs.DEFAULT_LISTEN}.", "HOST:PORT")
+    ] = configs.DEFAULT_LISTEN,
+    once: Annotated[bool, flag("--once", "Exit at the end of the stream.")] = False,
+    rate: Annotated[
+        float, option("Events a second; 0 is flat out. Default: 5000.", "N", min=0)
+    ] = 5000,
+    export: Annotated[
+        Path | None, option("Only write it: .csv, .jsonl or .parquet.", "FILE")
+    ] = None,
+) -> None:
+    """Run the whole service on a bundled real stream."""
+    if export:
+        _export(export)
+    else:
+        _run(listen, once=once, rate=rate)
+
+
+def readings() -> pa.Table:
+    """Return the Statlog Shuttle stream, with an id for each row."""
+    import pyarrow.csv
+    from river import datasets
+
+    table = pyarrow.csv.read_csv(datasets.Shuttle().path)
+    return table.add_column(0, "id", pyarrow.array(range(1, table.num_rows + 1)))
+
+
+def _export(path: Path) -> None:
+    from ocostream_connectors.files.write.writers import writing
+
+    files.check_outputs([], [path])
+    table = readings()
+    with writing(path) as writer:
+        for rows in table.to_batches():
+            writer.write(rows)
+    print(f"Wrote {table.num_rows:,} rows to {path}. The target is `anomaly`.")
+
+
+def _run(listen: str, *, once: bool, rate: float) -> None:
+    from ocostream_connectors.cli import progress
+    from ocostream_connectors.cli.scoreboard import LEGEND, Scoreboard
+    from ocostream_connectors.prometheus import Exporter
+
+    out, table = terminal.out, readings()
+    terminal.explain_compiles()
+    with Exporter(JOB.name, listen) as exporter, ExitStack() as stack:
+        out.print(_INTRODUCTION.format(rows=table.num_rows), style="bold")
+        out.print(f"{LEGEND}metrics   {exporter.url}/metrics\n", soft_wrap=True)
+        stream.Task(JOB).process(
+            table.to_batches(_BATCH_ROWS)[0]
+        )  # compile while Ctrl-C is immediate
+        stop = stack.enter_context(signals.stop_request())
+        task, scoreboard = stream.Task(JOB), Scoreboard()
+        exporter.set_ready(True)
+        with progress.shown("Streaming", lambda: scoreboard.rows / table.num_rows, out) as bar:
+            source = _replay(task, table, rate, stop)
+            stream.run(source, [exporter, scoreboard, bar], commit_every=0.2)
+        out.print()
+        report.print_summary(report.summarize(JOB, task.status()), out)
+        out.print(_NEXT_STEP)
+        if not once and not stop.is_set():
+            out.print(f"Still serving {exporter.url}/metrics. Ctrl-C stops.", soft_wrap=True)
+            stop.wait()
+
+
+def _replay(task: Task, table: pa.Table, rate: float, stop: threading.Event) -> Source:
+    yield stream.Assigned(task, _Discard())
+    due = 0.0
+    for rows in table.combine_chunks().to_batches(_BATCH_ROWS):
+        if stop.wait(due - time.monotonic()):
+            return
+        due = time.monotonic() + (rows.num_rows / rate if rate else 0.0)
+        yield stream.Batch(rows)
+
+
+class _Discard:
+    """A sink that keeps nothing."""
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        pass
+
+    def commit(self, task: Task) -> None:
+        pass
