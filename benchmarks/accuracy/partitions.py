@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.speed.timing import print_table
 from ocostream.stream import Columns, Job, Labels, Model, run_arrow
-from ocostream_connectors.kafka.producing import partition_of
+from ocostream_connectors.kafka.admin.producing import partition_of
 from ocostream_connectors.report import summarize
 
 COUNTS = (1, 2, 4, 16)

@@ -20,7 +20,7 @@ from river import linear_model, preprocessing
 from benchmarks.speed.timing import print_table
 from ocostream.stream import Batch, Columns, Job
 from ocostream_connectors import kafka
-from ocostream_connectors.kafka.client import Partition
+from ocostream_connectors.kafka.clients.interface import Partition
 from tests.kafka.broker import Broker
 from tests.kafka.chaos import said
 from tests.kafka.rig import Rig, wait_for

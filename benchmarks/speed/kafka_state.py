@@ -16,8 +16,8 @@ import pyarrow as pa
 
 from benchmarks.speed.timing import print_table
 from ocostream.stream import Batch, Columns, Job, Model
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_reader
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_reader
 from tests.kafka.broker import Broker
 from tests.kafka.chaos import said
 from tests.kafka.rig import Rig, wait_for

@@ -5,7 +5,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ocostream_connectors.kafka.client import Partition
+from ocostream_connectors.kafka.clients.interface import Partition
 from tests.kafka.rig import wait_for
 
 

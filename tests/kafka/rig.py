@@ -20,9 +20,9 @@ from kafka import KafkaAdminClient
 
 from ocostream.stream import Batch, Columns, Job, Labels, Task, replay_labels
 from ocostream_connectors import kafka
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_writer
 
 PLAIN = Job(columns=Columns(target="y", id="id", ignore=("user", "sent", "known")))
 KEYED = Job(columns=Columns(target="y", id="id", key="user", ignore=("sent", "known")))

@@ -6,8 +6,8 @@ import pytest
 from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Task
 from ocostream_connectors import kafka
-from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.state import rewrite
+from ocostream_connectors.kafka.admin import rewrite
+from ocostream_connectors.kafka.clients.interface import BrokerError
 from tests.cli.commands import refusal, succeeds
 from tests.kafka.rig import (
     KEYED,

@@ -12,10 +12,10 @@ from kafka.producer.sender import Sender
 from kafka.producer.transaction_manager import TransactionManager
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import BrokerError, Partition
-from ocostream_connectors.kafka.client_factory import open_reader, open_writer
-from ocostream_connectors.kafka.connection import within
-from ocostream_connectors.kafka.membership import Membership
+from ocostream_connectors.kafka.clients.connection import within
+from ocostream_connectors.kafka.clients.interface import BrokerError, Partition
+from ocostream_connectors.kafka.clients.opening import open_reader, open_writer
+from ocostream_connectors.kafka.worker.membership import Membership
 from tests.kafka.rig import PLAIN, wait_for
 
 

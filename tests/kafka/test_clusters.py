@@ -11,9 +11,9 @@ from ocostream.errors import InputError
 from ocostream.stream import Listener
 from ocostream_connectors import kafka
 from ocostream_connectors.kafka import markers
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_reader, open_writer
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_reader, open_writer
 from ocostream_connectors.kafka.topology import Topology
 from tests.kafka.broker import HOST, OLDEST, Broker
 from tests.kafka.rig import KEYED_LATE, PLAIN, Rig, clicks, messages, wait_for

@@ -6,9 +6,10 @@ import msgspec
 import pytest
 
 from ocostream.stream import Listener, Model
-from ocostream_connectors.kafka import sink, topology
-from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.client_factory import open_reader, open_writer
+from ocostream_connectors.kafka import topology
+from ocostream_connectors.kafka.clients.interface import BrokerError
+from ocostream_connectors.kafka.clients.opening import open_reader, open_writer
+from ocostream_connectors.kafka.worker import sink
 from tests.kafka import chaos
 from tests.kafka.rig import KEYED_LATE, LATE, PLAIN, clicks, messages, wait_for
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocostream.stream import Task
-from ocostream_connectors.kafka.client import Messages, Partition
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.formats.arrow import ArrowFormat, serialize
 from ocostream_connectors.kafka.formats.json import JsonFormat
 from tests.kafka.rig import PLAIN, clicks, messages

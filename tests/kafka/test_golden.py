@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ocostream.stream import Task
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
 from tests.checkpoint.golden import readings
 from tests.kafka.golden.journal import fill, golden_of, reading, reading_of, sent
 from tests.kafka.rig import KEYED_LATE, by_id

@@ -7,8 +7,8 @@ import pytest
 
 from ocostream.errors import CheckpointError
 from ocostream.stream import Batch, Reject, Task
-from ocostream_connectors.kafka.client import Messages, Partition
-from ocostream_connectors.kafka.cluster import Topic
+from ocostream_connectors.kafka.clients.cluster import Topic
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.state import journal, writer
 from ocostream_connectors.kafka.state.layout import CHUNK_BYTES, ChunkIndex, Manifest, StateRecords
 from ocostream_connectors.kafka.state.replica import Replica

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocostream_connectors.kafka import KafkaSettings
-from ocostream_connectors.kafka.client import Messages, Partition
-from ocostream_connectors.kafka.cluster import Topic
+from ocostream_connectors.kafka.clients.cluster import Topic
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.formats.arrow import serialize
-from ocostream_connectors.kafka.inbox import Inbox
-from ocostream_connectors.kafka.merge import Merge
 from ocostream_connectors.kafka.state.layout import Position
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.inbox import Inbox
+from ocostream_connectors.kafka.worker.merge import Merge
 from tests.kafka.rig import LATE
 
 EVENTS, LABELS = Partition("events", 0), Partition("labels", 0)

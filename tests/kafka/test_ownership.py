@@ -9,8 +9,8 @@ import pytest
 
 from ocostream.stream import Listener, Model, Task
 from ocostream_connectors import kafka
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_writer
 from tests.cli.commands import Background, refusal, succeeds
 from tests.kafka.rig import KEYED, KEYED_LATE, PLAIN, backtest, clicks, messages, wait_for, weights
 from tests.kafka.test_state import served

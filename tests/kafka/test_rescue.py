@@ -7,7 +7,7 @@ from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
 from ocostream.stream import Listener
-from ocostream_connectors.kafka.client import Partition
+from ocostream_connectors.kafka.clients.interface import Partition
 from tests.kafka.rig import KEYED_LATE, PLAIN, clicks, messages, wait_for
 
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ocostream import InputError
 from ocostream.stream import Columns, Job, Labels, Task
 from ocostream_connectors.kafka import KafkaSettings, RegistrySettings
-from ocostream_connectors.kafka.client import BrokerError, Partition
+from ocostream_connectors.kafka.clients.interface import BrokerError, Partition
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.formats.arrow import serialize
 from tests.kafka import orders

@@ -15,7 +15,7 @@ from kafka.net.transport import KafkaSSLTransport
 from ocostream.errors import InputError
 from ocostream_connectors import kafka
 from ocostream_connectors.kafka import KafkaSettings, Security
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
 from tests.cli.commands import refusal
 from tests.kafka.broker import HOST, PASSWORD, USER, free_port
 from tests.kafka.rig import PLAIN, clicks, messages, wait_for

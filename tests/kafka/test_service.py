@@ -12,7 +12,7 @@ from river import datasets
 
 from ocostream.stream import Batch, Columns, Job, Labels, Listener, Task
 from ocostream_connectors import prometheus
-from ocostream_connectors.kafka.producing import partition_of
+from ocostream_connectors.kafka.admin.producing import partition_of
 from tests.kafka.broker import HOST, free_port
 from tests.kafka.rig import (
     KEYED,

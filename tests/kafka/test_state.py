@@ -15,8 +15,8 @@ from kafka.record import MemoryRecords
 from ocostream.errors import InputError
 from ocostream.stream import Batch, Model
 from ocostream_connectors import kafka
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_writer
 from tests.kafka.rig import KEYED, PLAIN, backtest, clicks, messages, wait_for, weights
 
 

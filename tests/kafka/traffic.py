@@ -8,7 +8,7 @@ from contextlib import closing
 
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 
-from ocostream_connectors.kafka.producing import partition_of
+from ocostream_connectors.kafka.admin.producing import partition_of
 from tests.kafka.rig import wait_for
 
 

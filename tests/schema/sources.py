@@ -8,7 +8,7 @@ import pyarrow as pa
 from ocostream import InputError
 from ocostream.stream import Task
 from ocostream_connectors.files import FileSettings, Reader
-from ocostream_connectors.kafka.client import Messages, Partition
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.formats.arrow import ArrowFormat, serialize
 from ocostream_connectors.kafka.formats.json import JsonFormat
 

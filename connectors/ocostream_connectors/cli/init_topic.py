@@ -12,7 +12,8 @@ from ocostream.schema.names import KEY
 from ocostream.spelling import did_you_mean, listing
 from ocostream.stream import Columns, Job
 from ocostream_connectors.advice.first_rows import SAMPLE_ROWS, FirstRows
-from ocostream_connectors.kafka import KafkaSettings, sampling
+from ocostream_connectors.kafka import KafkaSettings
+from ocostream_connectors.kafka.admin import sampling
 
 
 class TopicSample:

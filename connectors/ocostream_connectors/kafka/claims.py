@@ -12,8 +12,8 @@ from contextlib import suppress
 import msgspec
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client_factory import read_between
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.opening import read_between
 from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.ownership import refuse_another_job
 
@@ -40,7 +40,7 @@ def claim_of(topology: Topology) -> str:
 
 def refuse_taken_group(cluster: Cluster, topology: Topology) -> None:
     """Raise if the job's group is another's. It is the only witness where state is lost."""
-    job, marks = topology.job, cluster.group_marks(topology.job.name)
+    job, marks = topology.job, cluster.committed_offsets(topology.job.name)
     claims = _claims(mark.metadata for mark in marks.values())
     owners = {(claim.events, claim.target) for claim in claims} or {(p.topic, None) for p in marks}
     if owners:
@@ -51,7 +51,7 @@ def refuse_taken_group(cluster: Cluster, topology: Topology) -> None:
 
 def refuse_taken_outputs(cluster: Cluster, topology: Topology, has_state: bool) -> None:
     """Raise if the job is about to start writing to a topic that another writes."""
-    name, marks = topology.job.name, cluster.group_marks(topology.job.name)
+    name, marks = topology.job.name, cluster.committed_offsets(topology.job.name)
     own = _claimed(mark.metadata for mark in marks.values())
     roles = dict(zip(topology.topics.outputs, ("predictions", "rejects", "state"), strict=True))
     if not (new := [topic for topic in roles if topic not in own and topic in topology.found]):

@@ -14,10 +14,10 @@ from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream import Job, Task
 from ocostream.stream.scoring import Scorer
 from ocostream_connectors.kafka import logs
-from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import BrokerError
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.state.reading import StateTail, refuse_anothers
+from ocostream_connectors.kafka.state.reading import StateTail, refuse_other_job
 from ocostream_connectors.kafka.topology import Topology
 
 _PAUSE_SECONDS = 0.5
@@ -92,7 +92,7 @@ class Follower:
                 try:
                     if (tasks := tail.poll(self._lock)) != self._tasks:
                         for replica in tail.replicas.values():  # another job may have moved in
-                            refuse_anothers(self._topology, replica.records)
+                            refuse_other_job(self._topology, replica.records)
                         self._tasks, self.scorer = tasks, Scorer(tasks.values()) if tasks else None
                     if tail.obstacle:
                         self._announce(None, CheckpointError(tail.obstacle))

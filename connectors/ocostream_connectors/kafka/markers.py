@@ -9,8 +9,8 @@ from __future__ import annotations
 import time
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import BrokerError, Partition, transactional_id
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import BrokerError, Partition, transactional_id
 from ocostream_connectors.kafka.topology import Topology
 
 _PAUSE_SECONDS = 0.01

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from ocostream.errors import InputError
 from ocostream.schema.names import HEADERS, PARTITION
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import MessageReader, Partition
-from ocostream_connectors.kafka.client_factory import open_reader
-from ocostream_connectors.kafka.cluster import Cluster, Topic
+from ocostream_connectors.kafka.clients.cluster import Cluster, Topic
+from ocostream_connectors.kafka.clients.interface import MessageReader, Partition
+from ocostream_connectors.kafka.clients.opening import open_reader
 from ocostream_connectors.kafka.settings import KafkaSettings, Topics
 
 # The open segment is never compacted, so its size and age bound the stale state that a restore

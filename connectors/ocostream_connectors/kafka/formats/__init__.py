@@ -5,12 +5,12 @@ from __future__ import annotations
 from ocostream.stream import Job
 from ocostream_connectors.extras import needing_extra
 from ocostream_connectors.kafka.formats.arrow import ArrowFormat
-from ocostream_connectors.kafka.formats.base import Format, Parse, Piece, Unreadable
+from ocostream_connectors.kafka.formats.base import DecodedRows, Format, Parse, Unreadable
 from ocostream_connectors.kafka.formats.json import JsonFormat
 from ocostream_connectors.kafka.formats.registry import Registry
 from ocostream_connectors.kafka.settings import KafkaSettings
 
-__all__ = ["Format", "Piece", "Unreadable", "format_of"]
+__all__ = ["DecodedRows", "Format", "Unreadable", "format_of"]
 
 
 def format_of(job: Job, settings: KafkaSettings, topic: str | None = None) -> Format:

@@ -14,12 +14,12 @@ from ocostream.schema.messages.decoder import check_size
 from ocostream.schema.names import check_names, deleted
 from ocostream.schema.rejects import RejectError
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import SEND_BYTES, Messages
+from ocostream_connectors.kafka.clients.interface import SEND_BYTES, Messages
 from ocostream_connectors.kafka.formats import unpacking
-from ocostream_connectors.kafka.formats.base import MAX_MESSAGE_BYTES, Piece, Unreadable
+from ocostream_connectors.kafka.formats.base import MAX_MESSAGE_BYTES, DecodedRows, Unreadable
 from ocostream_connectors.kafka.formats.metadata import Metadata
 
-_PIECE_BYTES = 16 << 20
+_BATCH_BYTES = 16 << 20
 _ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -35,10 +35,10 @@ class ArrowFormat:
         self._flat_schema: pa.Schema | None = None
         self._metadata = Metadata(job.selector)
 
-    def decode(self, messages: Messages) -> Iterator[Piece]:
-        return (self._metadata.added_to(piece, messages) for piece in self._decode(messages))
+    def decode(self, messages: Messages) -> Iterator[DecodedRows]:
+        return (self._metadata.added_to(decoded, messages) for decoded in self._decode(messages))
 
-    def _decode(self, messages: Messages) -> Iterator[Piece]:
+    def _decode(self, messages: Messages) -> Iterator[DecodedRows]:
         run: list[_Unpacked] = []
         unreadable: list[Unreadable] = []
         size = 0
@@ -51,12 +51,12 @@ class ArrowFormat:
             except RejectError as error:
                 unreadable.append(Unreadable(messages.partition, offset, value, error.reject))
                 continue
-            if run and (size > _PIECE_BYTES or rows.schema != run[0].rows.schema):
-                yield _piece(messages._replace(position=offset), run, unreadable)
+            if run and (size > _BATCH_BYTES or rows.schema != run[0].rows.schema):
+                yield _decoded_rows(messages._replace(position=offset), run, unreadable)
                 run, unreadable, size = [], [], 0
             run.append(_Unpacked(rows, offset, stamp))
             size += max(rows.get_total_buffer_size(), 8 * rows.num_rows * rows.num_columns)
-        yield _piece(messages, run, unreadable)
+        yield _decoded_rows(messages, run, unreadable)
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
         if rows.num_rows > 1 and pa.ipc.get_record_batch_size(rows) > SEND_BYTES:
@@ -98,11 +98,13 @@ def serialize(rows: pa.RecordBatch) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _piece(messages: Messages, run: list[_Unpacked], unreadable: list[Unreadable]) -> Piece:
+def _decoded_rows(
+    messages: Messages, run: list[_Unpacked], unreadable: list[Unreadable]
+) -> DecodedRows:
     counts = np.array([read.rows.num_rows for read in run], np.int64)
     offsets = np.array([read.offset for read in run], np.int64).repeat(counts)
     stamps = np.array([read.stamp for read in run], np.int64).repeat(counts)
     places = np.arange(len(offsets)) - (counts.cumsum() - counts).repeat(counts)
     rows = pa.concat_batches([read.rows for read in run]) if run else pa.record_batch({})
     end = messages.position
-    return Piece(messages.partition, rows, offsets, places, stamps, None, unreadable, end)
+    return DecodedRows(messages.partition, rows, offsets, places, stamps, None, unreadable, end)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ocostream.stream import Reject
-from ocostream_connectors.kafka.client import Messages, Partition
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 
 MAX_MESSAGE_BYTES = 1 << 20
 
@@ -25,13 +25,13 @@ class Unreadable(NamedTuple):
     reject: Reject
 
 
-class Piece(NamedTuple):
+class DecodedRows(NamedTuple):
     """The rows of consecutive messages of one partition. Each array has an entry a row."""
 
     partition: Partition
     rows: pa.RecordBatch
     offsets: NDArray[np.int64]
-    places: NDArray[np.int64]
+    row_numbers: NDArray[np.int64]
     """Which row of its message each is."""
     stamps: NDArray[np.int64]
     originals: Sequence[bytes | None] | None
@@ -40,7 +40,7 @@ class Piece(NamedTuple):
     end: int
     """The offset to read next, once all this is done."""
 
-    def split(self, count: int) -> tuple[Piece, Piece]:
+    def split(self, count: int) -> tuple[DecodedRows, DecodedRows]:
         """Return the first `count` rows and the rest, of which there must be some."""
         end = int(self.offsets[count])
         before = [message for message in self.unreadable if message.offset < end]
@@ -49,19 +49,19 @@ class Piece(NamedTuple):
             self._slice(slice(count, None))._replace(unreadable=self.unreadable[len(before) :]),
         )
 
-    def _slice(self, rows: slice) -> Piece:
+    def _slice(self, rows: slice) -> DecodedRows:
         return self._replace(
             rows=self.rows[rows],
             offsets=self.offsets[rows],
-            places=self.places[rows],
+            row_numbers=self.row_numbers[rows],
             stamps=self.stamps[rows],
             originals=self.originals and self.originals[rows],
         )
 
 
 class Format(Protocol):
-    def decode(self, messages: Messages) -> Iterator[Piece]:
-        """Yield at least one piece, each of bounded size. No content makes this raise.
+    def decode(self, messages: Messages) -> Iterator[DecodedRows]:
+        """Yield rows at least once, in runs of bounded size. No content makes this raise.
 
         It raises `BrokerError` while a schema registry that it needs is down.
         """

@@ -15,8 +15,13 @@ from ocostream.schema.batch.records import python_values, record_type
 from ocostream.schema.messages.decoder import Decoder
 from ocostream.schema.names import ColumnSelector
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import Messages
-from ocostream_connectors.kafka.formats.base import MAX_MESSAGE_BYTES, Parse, Piece, Unreadable
+from ocostream_connectors.kafka.clients.interface import Messages
+from ocostream_connectors.kafka.formats.base import (
+    MAX_MESSAGE_BYTES,
+    DecodedRows,
+    Parse,
+    Unreadable,
+)
 from ocostream_connectors.kafka.formats.metadata import Metadata
 from ocostream_connectors.kafka.formats.prefix import without_prefix
 
@@ -31,7 +36,7 @@ class JsonFormat:
         self._decoder = Decoder(job.selector, parse, MAX_MESSAGE_BYTES)
         self._metadata, self._reads_json = Metadata(job.selector, parse_key), parse is None
 
-    def decode(self, messages: Messages) -> Iterator[Piece]:
+    def decode(self, messages: Messages) -> Iterator[DecodedRows]:
         partition, values = messages.partition, messages.values
         offsets = np.array([*messages.offsets, messages.position], np.int64)
         stamps = np.array(messages.stamps, np.int64)
@@ -45,8 +50,10 @@ class JsonFormat:
             taken = values[stop - len(sources) : stop]
             originals = [values[source] for source in sources.tolist()] if rejects else taken
             where = offsets[sources], np.zeros_like(sources), stamps[sources]
-            piece = Piece(partition, rows, *where, originals, unreadable, int(offsets[stop]))
-            yield self._metadata.added_to(piece, messages)
+            decoded = DecodedRows(
+                partition, rows, *where, originals, unreadable, int(offsets[stop])
+            )
+            yield self._metadata.added_to(decoded, messages)
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
         record = _record_type(tuple(rows.schema.names), self._selector)

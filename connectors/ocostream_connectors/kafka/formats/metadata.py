@@ -23,8 +23,8 @@ from ocostream.schema.names import (
     base_name,
 )
 from ocostream.schema.rejects import RejectError
-from ocostream_connectors.kafka.client import Messages
-from ocostream_connectors.kafka.formats.base import Parse, Piece
+from ocostream_connectors.kafka.clients.interface import Messages
+from ocostream_connectors.kafka.formats.base import DecodedRows, Parse
 from ocostream_connectors.kafka.formats.prefix import without_prefix
 
 
@@ -37,28 +37,28 @@ class Metadata:
         self._has_key = KEY in selector.metadata
         self._has_key_fields = any(name.startswith(f"{KEY}.") for name in selector.metadata)
 
-    def added_to(self, piece: Piece, messages: Messages) -> Piece:
-        if not (self._selector.metadata and len(piece.offsets)):
-            return piece
-        columns = dict(zip(piece.rows.schema.names, piece.rows.columns, strict=True))
-        for name, column in self._columns(piece, messages).items():
+    def added_to(self, decoded: DecodedRows, messages: Messages) -> DecodedRows:
+        if not (self._selector.metadata and len(decoded.offsets)):
+            return decoded
+        columns = dict(zip(decoded.rows.schema.names, decoded.rows.columns, strict=True))
+        for name, column in self._columns(decoded, messages).items():
             own = columns.get(name)
             if own is not None and own.null_count < len(own):
                 pairs = zip(plain_values(own), plain_values(column), strict=True)
                 cells = [given if cell is None else cell for cell, given in pairs]
                 column = array_of(name, cells, keeps_integers=True)
             columns[name] = column
-        return piece._replace(rows=batch_of(columns))
+        return decoded._replace(rows=batch_of(columns))
 
-    def _columns(self, piece: Piece, messages: Messages) -> dict[str, pa.Array]:
+    def _columns(self, decoded: DecodedRows, messages: Messages) -> dict[str, pa.Array]:
         columns, asked = {}, self._selector.metadata
         if PARTITION in asked:
-            columns[PARTITION] = to_arrow(np.full(len(piece.offsets), piece.partition.number))
+            columns[PARTITION] = to_arrow(np.full(len(decoded.offsets), decoded.partition.number))
         if TIMESTAMP in asked:
-            is_time = (piece.stamps >= 0) & (piece.stamps < values.YEAR_10000 // 1000)
-            columns[TIMESTAMP] = to_arrow(piece.stamps, is_time).view(pa.timestamp("ms", "UTC"))
+            is_time = (decoded.stamps >= 0) & (decoded.stamps < values.YEAR_10000 // 1000)
+            columns[TIMESTAMP] = to_arrow(decoded.stamps, is_time).view(pa.timestamp("ms", "UTC"))
         if self._has_key or self._has_key_fields or self._has_headers:
-            offsets, rows = np.unique(piece.offsets, return_inverse=True)
+            offsets, rows = np.unique(decoded.offsets, return_inverse=True)
             places = np.searchsorted(messages.offsets, offsets).tolist()
             found = columns_of([self._values(messages, place) for place in places], self._selector)
             columns |= {name: column.take(to_arrow(rows)) for name, column in found.items()}

@@ -15,7 +15,7 @@ import msgspec
 
 from ocostream.errors import InputError
 from ocostream.schema.rejects import RejectError
-from ocostream_connectors.kafka.client import BrokerError
+from ocostream_connectors.kafka.clients.interface import BrokerError
 from ocostream_connectors.kafka.settings import RegistrySettings
 
 _TIMEOUT_SECONDS = 3  # well under a session, as the worker polls nothing meanwhile

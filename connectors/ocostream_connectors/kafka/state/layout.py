@@ -19,8 +19,8 @@ from ocostream import checkpoint
 from ocostream.errors import CheckpointError, NewerReleaseError
 from ocostream.stream import Job, Task
 from ocostream.stream.state.progress import read_task
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.cluster import Topic
+from ocostream_connectors.kafka.clients.cluster import Topic
+from ocostream_connectors.kafka.clients.interface import Partition
 from ocostream_connectors.kafka.topology import START_OVER, Topology
 
 if TYPE_CHECKING:

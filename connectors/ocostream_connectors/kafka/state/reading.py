@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from ocostream.errors import CheckpointError, NewerReleaseError
 from ocostream.stream import Task
 from ocostream_connectors.kafka import logs
-from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
-from ocostream_connectors.kafka.client_factory import (
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import BrokerError, MessageReader, Partition
+from ocostream_connectors.kafka.clients.opening import (
     POLL_MESSAGES,
     POLL_SECONDS,
     open_reader,
     read_between,
 )
-from ocostream_connectors.kafka.cluster import Cluster
 from ocostream_connectors.kafka.state.layout import StateRecords
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
@@ -47,7 +47,7 @@ def read_live(cluster: Cluster, topology: Topology, number: int) -> Replica:
     return replica
 
 
-def refuse_anothers(topology: Topology, records: StateRecords) -> None:
+def refuse_other_job(topology: Topology, records: StateRecords) -> None:
     """Raise if the records are another job's, by whatever of them can still be read."""
     manifest, job = records.last_manifest(), records.job()
     refuse_another_job(
@@ -73,7 +73,7 @@ def _read_to_end(
     for messages in read_between(topology.settings, topology.job.name, starts, ends):
         replica.add(messages)
     replica.apply_before(ends[partition])
-    refuse_anothers(topology, replica.records)
+    refuse_other_job(topology, replica.records)
     return replica
 
 

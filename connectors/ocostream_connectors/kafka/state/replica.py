@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from ocostream.stream import Task
-from ocostream_connectors.kafka.client import Messages, Partition
-from ocostream_connectors.kafka.cluster import Topic
+from ocostream_connectors.kafka.clients.cluster import Topic
+from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.state import journal
 from ocostream_connectors.kafka.state.layout import JOURNAL, MANIFEST_KEY, Manifest, StateRecords
 

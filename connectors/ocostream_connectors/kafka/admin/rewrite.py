@@ -9,9 +9,9 @@ from dataclasses import replace
 from ocostream.errors import InputError
 from ocostream.stream import Job, Task
 from ocostream_connectors.kafka.claims import claim_of, refuse_taken_group, refuse_taken_outputs
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer, read_between
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_writer, read_between
 from ocostream_connectors.kafka.markers import await_markers
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position

@@ -7,12 +7,12 @@ from contextlib import closing
 from ocostream.errors import NewerReleaseError
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.claims import claim_of
-from ocostream_connectors.kafka.client_factory import open_writer
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.opening import open_writer
 from ocostream_connectors.kafka.markers import await_markers
-from ocostream_connectors.kafka.shard import Shard
 from ocostream_connectors.kafka.state.reading import read_fenced, read_live
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.shard import Shard
 
 
 def rescue(cluster: Cluster, topology: Topology, number: int, shard: Shard) -> None:

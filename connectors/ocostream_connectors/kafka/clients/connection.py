@@ -12,9 +12,9 @@ from typing import Any
 from kafka import errors
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import BrokerError, TransactionTimeoutError
-from ocostream_connectors.kafka.oauth import token_provider
-from ocostream_connectors.kafka.python_internals import Network
+from ocostream_connectors.kafka.clients.interface import BrokerError, TransactionTimeoutError
+from ocostream_connectors.kafka.clients.oauth import token_provider
+from ocostream_connectors.kafka.clients.python_internals import Network
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 # Errors that no waiting mends, each with the remedy where the error's name does not give it.

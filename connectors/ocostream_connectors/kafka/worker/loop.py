@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 from ocostream.errors import CheckpointError
 from ocostream.stream import Assigned, Batch, Revoked
 from ocostream_connectors.kafka import logs
-from ocostream_connectors.kafka.client import BrokerError, MessageReader, Partition
-from ocostream_connectors.kafka.cluster import Cluster
-from ocostream_connectors.kafka.inbox import Inbox
-from ocostream_connectors.kafka.membership import Membership
-from ocostream_connectors.kafka.rescue import rescue
-from ocostream_connectors.kafka.shard import Shard, refuse_lost_offsets, take_over
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import BrokerError, MessageReader, Partition
 from ocostream_connectors.kafka.state.reading import StateTail
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.inbox import Inbox
+from ocostream_connectors.kafka.worker.membership import Membership
+from ocostream_connectors.kafka.worker.rescue import rescue
+from ocostream_connectors.kafka.worker.shard import Shard, refuse_lost_offsets, take_over
 
 Items: TypeAlias = Iterator[Assigned | Batch | Revoked | None]
 

@@ -20,9 +20,9 @@ from ocostream.schema.batch.flat import FlatBatch, flatten
 from ocostream.schema.batch.records import batch_of
 from ocostream.schema.names import DELETED, PARTITION, base_name
 from ocostream.stream import Batch, Job
-from ocostream_connectors.kafka.client import MessageWriter, Partition
-from ocostream_connectors.kafka.client_factory import open_writer
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import MessageWriter, Partition
+from ocostream_connectors.kafka.clients.opening import open_writer
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.settings import KafkaSettings
 

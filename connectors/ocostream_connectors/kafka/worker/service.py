@@ -9,12 +9,12 @@ from typing import Any
 
 from ocostream.stream import Job, Listener, Task, run
 from ocostream_connectors.kafka import logs
-from ocostream_connectors.kafka.cluster import Cluster
-from ocostream_connectors.kafka.membership import Membership
-from ocostream_connectors.kafka.precompile import precompile
-from ocostream_connectors.kafka.preflight import admit
+from ocostream_connectors.kafka.clients.cluster import Cluster
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.worker import Worker
+from ocostream_connectors.kafka.worker.loop import Worker
+from ocostream_connectors.kafka.worker.membership import Membership
+from ocostream_connectors.kafka.worker.precompile import precompile
+from ocostream_connectors.kafka.worker.preflight import check_before_joining
 
 
 def serve(
@@ -35,7 +35,7 @@ def serve(
     `on_start` is given the job and all its shards, before this worker takes any.
     """
     with Cluster(settings) as cluster:
-        topology = admit(cluster, job, settings).with_outputs(cluster)
+        topology = check_before_joining(cluster, job, settings).with_outputs(cluster)
         if on_start:
             on_start(job, [str(number) for number in range(topology.shards)])
         precompile(Task(job, warm_start))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kafka.errors import CorruptRecordError
 
-from ocostream_connectors.kafka.python_internals import record_bytes
+from ocostream_connectors.kafka.clients.python_internals import record_bytes
 
 
 class MessageFields(NamedTuple):

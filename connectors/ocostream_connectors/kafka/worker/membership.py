@@ -15,9 +15,10 @@ from typing import Any, Self
 from kafka import ConsumerRebalanceListener, KafkaConsumer
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
-from ocostream_connectors.kafka import logs, python_internals
-from ocostream_connectors.kafka.client import BrokerError
-from ocostream_connectors.kafka.connection import connect, translated, within
+from ocostream_connectors.kafka import logs
+from ocostream_connectors.kafka.clients import python_internals
+from ocostream_connectors.kafka.clients.connection import connect, translated, within
+from ocostream_connectors.kafka.clients.interface import BrokerError
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 _HEARTBEAT_MS = 500  # a member hears of a rebalance at its next heartbeat

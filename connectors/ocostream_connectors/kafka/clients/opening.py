@@ -7,7 +7,7 @@ from functools import partial
 
 from ocostream.errors import InputError
 from ocostream_connectors.extras import needing_extra
-from ocostream_connectors.kafka.client import (
+from ocostream_connectors.kafka.clients.interface import (
     BrokerError,
     MessageReader,
     Messages,
@@ -16,7 +16,7 @@ from ocostream_connectors.kafka.client import (
     TransactionTimeoutError,
     transactional_id,
 )
-from ocostream_connectors.kafka.python_client import PythonReader, PythonWriter
+from ocostream_connectors.kafka.clients.python import PythonReader, PythonWriter
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 # The longest that the broker allows, for large snapshots. A takeover ends a dead worker's sooner.
@@ -32,7 +32,7 @@ def open_reader(
 ) -> MessageReader:
     if settings.client == "confluent":
         with _needing_confluent():
-            from ocostream_connectors.kafka.confluent_client import ConfluentReader
+            from ocostream_connectors.kafka.clients.confluent import ConfluentReader
 
         return ConfluentReader(settings, group, offsets, headers)
     return PythonReader(settings, offsets, headers)
@@ -70,7 +70,7 @@ def open_writer(
     kind: Callable[[KafkaSettings, str, str | None, int, str], MessageWriter] = PythonWriter
     if settings.client == "confluent":
         with _needing_confluent():
-            from ocostream_connectors.kafka.confluent_client import ConfluentWriter
+            from ocostream_connectors.kafka.clients.confluent import ConfluentWriter
 
         kind = ConfluentWriter
     name = None if shard is None else transactional_id(group, shard)

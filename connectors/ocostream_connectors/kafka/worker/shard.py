@@ -14,18 +14,18 @@ from ocostream.stream import Job, Task
 from ocostream.stream.state.identity import check_resumable
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.claims import claim_of, refuse_taken_outputs
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.client_factory import open_writer
-from ocostream_connectors.kafka.cluster import Cluster
-from ocostream_connectors.kafka.inbox import Inbox
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.clients.opening import open_writer
 from ocostream_connectors.kafka.markers import await_markers
-from ocostream_connectors.kafka.merge import Merge
-from ocostream_connectors.kafka.sink import TransactionalSink
 from ocostream_connectors.kafka.state.layout import Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_fenced
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.state.writer import StateWriter
 from ocostream_connectors.kafka.topology import START_OVER, Topology
+from ocostream_connectors.kafka.worker.inbox import Inbox
+from ocostream_connectors.kafka.worker.merge import Merge
+from ocostream_connectors.kafka.worker.sink import TransactionalSink
 
 
 class Shard(NamedTuple):
@@ -48,9 +48,9 @@ def take_over(
         manifest, stored = replica.records.manifest(), replica.task()
         task = under_job(job, stored) if stored else Task(job, warm_start)
         if manifest:
-            positions = resumed(topology, number, manifest)
+            positions = resumed_positions(topology, number, manifest)
         else:
-            positions = beginning(cluster, topology, number, cluster.group_offsets(job.name))
+            positions = first_positions(cluster, topology, number, cluster.group_offsets(job.name))
             refuse_taken_outputs(cluster, topology, has_state=False)  # two jobs may start at once
         # A journal is replayed by its snapshot's settings and rules, so others need a new snapshot.
         continues = manifest and manifest.has_our_rules and task is stored
@@ -81,12 +81,14 @@ def under_job(job: Job, task: Task) -> Task:
     return Task.restore(job, parts)
 
 
-def as_stored(topology: Topology, manifests: Iterable[Manifest]) -> Topology:
+def with_stored_shards(topology: Topology, manifests: Iterable[Manifest]) -> Topology:
     """Return the topology with as many shards as the job's state is divided into."""
     return replace(topology, kept_shards=next((m.shards for m in manifests), None))
 
 
-def resumed(topology: Topology, number: int, manifest: Manifest) -> dict[Partition, Position]:
+def resumed_positions(
+    topology: Topology, number: int, manifest: Manifest
+) -> dict[Partition, Position]:
     """Return where a shard carries on. A partition that was added since is read from its start."""
     topology.refuse_changes(manifest.sources)
     inputs, stored = topology.inputs(number), dict(manifest.positions)
@@ -109,7 +111,7 @@ def refuse_lost_offsets(cluster: Cluster, offsets: dict[Partition, int]) -> None
             )
 
 
-def beginning(
+def first_positions(
     cluster: Cluster, topology: Topology, number: int, read: Mapping[Partition, int]
 ) -> dict[Partition, Position]:
     """Return where a shard with no state starts, given the offsets of the job's group."""

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from ocostream.arrow.concatenation import concatenate, shared_types
 from ocostream.stream import Batch
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.formats import Piece
-from ocostream_connectors.kafka.inbox import Head, Inbox, rank_at
+from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.formats import DecodedRows
 from ocostream_connectors.kafka.state.layout import Position
+from ocostream_connectors.kafka.worker.inbox import Inbox, NextRows, rank_at
 
 _LIVE_SECONDS = 60
 
@@ -25,18 +25,18 @@ class Origin(NamedTuple):
 
     positions: Mapping[Partition, Position]
     """Where the input stands once the batch is done."""
-    pieces: Sequence[Piece] = ()
+    sources: Sequence[DecodedRows] = ()
     order: NDArray[np.int64] | None = None
-    """For each row, its place among the pieces' rows laid end to end."""
+    """For each row, its place among the rows of `sources`, laid end to end."""
     made: float = 0.0
     """The thread's CPU time when the batch was made, from which its processing is timed."""
 
-    def locate(self, row: int) -> tuple[Piece, int]:
+    def locate(self, row: int) -> tuple[DecodedRows, int]:
         place = row if self.order is None else int(self.order[row])
-        for piece in self.pieces:
-            if place < len(piece.offsets):
-                return piece, place
-            place -= len(piece.offsets)
+        for decoded in self.sources:
+            if place < len(decoded.offsets):
+                return decoded, place
+            place -= len(decoded.offsets)
         raise IndexError(row)
 
 
@@ -60,14 +60,14 @@ class Merge:
         horizon = self._horizon(heads, draining)
         counts = {i: int(h.ranks.searchsorted(horizon, "right")) for i, h in heads.items()}
         ready = {inbox: heads[inbox] for inbox, count in counts.items() if count}
-        if len(ready) > 1 and shared_types(head.piece.rows for head in ready.values()) is None:
+        if len(ready) > 1 and shared_types(head.decoded.rows for head in ready.values()) is None:
             first, second, *_ = sorted(ready, key=lambda inbox: ready[inbox].ranks[0])
             counts[first] = int(ready[first].ranks.searchsorted(ready[second].ranks[0], "right"))
             ready = {first: ready[first]}
         taken = [inbox.take(head, counts[inbox]) for inbox, head in ready.items()]
         return self._batch(taken) if taken else None
 
-    def _horizon(self, heads: Mapping[Inbox, Head], draining: bool) -> int:
+    def _horizon(self, heads: Mapping[Inbox, NextRows], draining: bool) -> int:
         """Return the rank that no partition is still expected to go below."""
         horizon = min(int(head.ranks[-1]) for head in heads.values())
         waited = time.monotonic() - min(head.arrived for head in heads.values())
@@ -77,17 +77,17 @@ class Merge:
         silent = (inbox for inbox in self._inboxes if inbox not in heads)
         return min([horizon, *(inbox.reached for inbox in silent if patient or inbox.is_behind)])
 
-    def _batch(self, heads: Sequence[Head]) -> Batch:
-        pieces = [head.piece for head in heads]
-        rows, is_label, stamps, order = pieces[0].rows, heads[0].is_label, pieces[0].stamps, None
+    def _batch(self, heads: Sequence[NextRows]) -> Batch:
+        sources = [head.decoded for head in heads]
+        rows, is_label, stamps, order = sources[0].rows, heads[0].is_label, sources[0].stamps, None
         if len(heads) > 1:
             order = np.concatenate([head.ranks for head in heads]).argsort(kind="stable")
-            rows = concatenate([piece.rows for piece in pieces]).take(order)
+            rows = concatenate([decoded.rows for decoded in sources]).take(order)
             is_label = np.concatenate([head.is_label for head in heads])[order]
-            stamps = np.concatenate([piece.stamps for piece in pieces])[order]
-        unreadable = [message.reject for piece in pieces for message in piece.unreadable]
-        origin = self._origin(pieces)._replace(order=order, made=time.thread_time())
+            stamps = np.concatenate([decoded.stamps for decoded in sources])[order]
+        unreadable = [message.reject for decoded in sources for message in decoded.unreadable]
+        origin = self._origin(sources)._replace(order=order, made=time.thread_time())
         return Batch(rows, is_label, self._shard, unreadable, stamps=stamps, origin=origin)
 
-    def _origin(self, pieces: Sequence[Piece]) -> Origin:
-        return Origin({inbox.partition: inbox.position for inbox in self._inboxes}, pieces)
+    def _origin(self, sources: Sequence[DecodedRows]) -> Origin:
+        return Origin({inbox.partition: inbox.position for inbox in self._inboxes}, sources)

@@ -17,16 +17,21 @@ from ocostream.schema.rejects import DELETE_REASON
 from ocostream.stream import Batch, Outcome, Reject, ShardLostError
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.claims import JOB_HEADER
-from ocostream_connectors.kafka.client import SEND_BYTES, BrokerError, MessageWriter, Partition
-from ocostream_connectors.kafka.cluster import Cluster, Topic
+from ocostream_connectors.kafka.clients.cluster import Cluster, Topic
+from ocostream_connectors.kafka.clients.interface import (
+    SEND_BYTES,
+    BrokerError,
+    MessageWriter,
+    Partition,
+)
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.formats.arrow import serialize
 from ocostream_connectors.kafka.markers import await_markers
-from ocostream_connectors.kafka.merge import Origin
 from ocostream_connectors.kafka.state.layout import Changes, ChunkIndex, Manifest, Position
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.state.writer import StateWriter, replacing
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.merge import Origin
 
 if TYPE_CHECKING:
     from ocostream.stream import Task
@@ -171,17 +176,19 @@ class TransactionalSink:
         return list(cells.as_text(predictions["key"]).cast(pa.binary()).to_pylist())
 
     def _rejects(self, origin: Origin, outcome: Outcome) -> Iterator[bytes]:
-        for piece in origin.pieces:
-            for partition, offset, original, reject in piece.unreadable:
+        for decoded in origin.sources:
+            for partition, offset, original, reject in decoded.unreadable:
                 if reject.reason != DELETE_REASON:
                     yield _reject_message(reject, partition, offset, None, original)
         for reject in outcome.rejects:
             if reject.reason == DELETE_REASON:
                 continue
-            piece, i = origin.locate(reject.row)
-            row = None if piece.originals else int(piece.places[i])
-            original = piece.originals[i] if piece.originals else serialize(piece.rows[i : i + 1])
-            yield _reject_message(reject, piece.partition, int(piece.offsets[i]), row, original)
+            decoded, i = origin.locate(reject.row)
+            row = None if decoded.originals else int(decoded.row_numbers[i])
+            original = (
+                decoded.originals[i] if decoded.originals else serialize(decoded.rows[i : i + 1])
+            )
+            yield _reject_message(reject, decoded.partition, int(decoded.offsets[i]), row, original)
 
 
 def _reject_message(

@@ -16,18 +16,18 @@ from ocostream.schema.event.values import MICROSECONDS
 from ocostream.schema.names import PARTITION
 from ocostream.stream import Job
 from ocostream.stream.process.roles import find_labels
-from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
-from ocostream_connectors.kafka.formats import Piece, format_of
+from ocostream_connectors.kafka.clients.interface import BrokerError, Messages, Partition
+from ocostream_connectors.kafka.formats import DecodedRows, format_of
 from ocostream_connectors.kafka.state.layout import Position
 from ocostream_connectors.kafka.topology import Topology
 
 _FULL_BYTES = 16 << 20
 
 
-class Head(NamedTuple):
+class NextRows(NamedTuple):
     """An inbox's next rows."""
 
-    piece: Piece
+    decoded: DecodedRows
     is_label: Mask
     ranks: NDArray[np.int64]
     """Never decreasing. Rows of different partitions go in the order of these."""
@@ -51,8 +51,8 @@ class Inbox:
         self._shard = partition.number % topology.shards
         self._merges = len(topology.inputs(self._shard)) > 1
         # Decoding waits its turn, because a message can unpack to far more than its size.
-        self._waiting: deque[tuple[Iterator[Piece], int, float]] = deque()
-        self._head: Head | None = None
+        self._waiting: deque[tuple[Iterator[DecodedRows], int, float]] = deque()
+        self._head: NextRows | None = None
 
     @property
     def is_behind(self) -> bool:
@@ -77,57 +77,57 @@ class Inbox:
             size = sum(map(len, filter(None, messages.values))) if self._merges else 0
             self._waiting.append((self._format.decode(messages), size, time.monotonic()))
 
-    def head(self) -> Head | None:
+    def head(self) -> NextRows | None:
         while self._head is None and self._waiting:
-            pieces, _, arrived = self._waiting[0]
+            sources, _, arrived = self._waiting[0]
             try:
-                piece = next(pieces, None)
+                decoded = next(sources, None)
             except BrokerError:  # decoding needs a service that is down, so fetch it all again
                 self._waiting.clear()
                 self.fetched = self.position.offset
                 raise
-            if piece is None:
+            if decoded is None:
                 self._waiting.popleft()
             else:
-                self._head = self._describe(self._without_rows_done(piece), arrived)
+                self._head = self._describe(self._without_rows_done(decoded), arrived)
         return self._head
 
-    def take(self, head: Head, count: int) -> Head:
+    def take(self, head: NextRows, count: int) -> NextRows:
         """Hand over the first `count` rows of the head."""
         if count == len(head.ranks):
-            self._head, self.position = None, Position(head.piece.end)
+            self._head, self.position = None, Position(head.decoded.end)
             return head
-        taken, rest = head.piece.split(count)
-        self._head = Head(rest, head.is_label[count:], head.ranks[count:], head.arrived)
-        self.position = Position(int(rest.offsets[0]), int(rest.places[0]))
-        return Head(taken, head.is_label[:count], head.ranks[:count], head.arrived)
+        taken, rest = head.decoded.split(count)
+        self._head = NextRows(rest, head.is_label[count:], head.ranks[count:], head.arrived)
+        self.position = Position(int(rest.offsets[0]), int(rest.row_numbers[0]))
+        return NextRows(taken, head.is_label[:count], head.ranks[:count], head.arrived)
 
-    def _without_rows_done(self, piece: Piece) -> Piece:
+    def _without_rows_done(self, decoded: DecodedRows) -> DecodedRows:
         offset, rows = self.position
-        if rows and rows < len(piece.offsets) and piece.offsets[rows] == offset:
-            return piece.split(rows)[1]
-        return piece
+        if rows and rows < len(decoded.offsets) and decoded.offsets[rows] == offset:
+            return decoded.split(rows)[1]
+        return decoded
 
-    def _keyed_by_shard(self, piece: Piece) -> Piece:
+    def _keyed_by_shard(self, decoded: DecodedRows) -> DecodedRows:
         """Once partitions are added, a label can land in another of the shard's than its event."""
-        place = piece.rows.schema.get_field_index(PARTITION)
+        place = decoded.rows.schema.get_field_index(PARTITION)
         if place < 0 or self.partition.number == self._shard:
-            return piece
-        keys = to_arrow(np.full(len(piece.rows), self._shard))
-        return piece._replace(rows=piece.rows.set_column(place, PARTITION, keys))
+            return decoded
+        keys = to_arrow(np.full(len(decoded.rows), self._shard))
+        return decoded._replace(rows=decoded.rows.set_column(place, PARTITION, keys))
 
-    def _describe(self, piece: Piece, arrived: float) -> Head:
+    def _describe(self, decoded: DecodedRows, arrived: float) -> NextRows:
         if self._job.labels and self._job.columns.key == PARTITION:
-            piece = self._keyed_by_shard(piece)
-        is_label = np.full(len(piece.offsets), not self._holds_events)
+            decoded = self._keyed_by_shard(decoded)
+        is_label = np.full(len(decoded.offsets), not self._holds_events)
         if self._holds_events and self._holds_labels:
-            is_label = find_labels(self._job, piece.rows)
-        ranks = piece.offsets
+            is_label = find_labels(self._job, decoded.rows)
+        ranks = decoded.offsets
         if self._merges and len(ranks):
             # At equal times labels go first, as in a backtest.
-            ranks = 2 * _monotonic(_times(self._job, piece, is_label)) + self._holds_events
+            ranks = 2 * _monotonic(_times(self._job, decoded, is_label)) + self._holds_events
             self.reached = int(ranks[-1])
-        return Head(piece, is_label, ranks, arrived)
+        return NextRows(decoded, is_label, ranks, arrived)
 
 
 def rank_at(seconds: float) -> int:
@@ -135,12 +135,12 @@ def rank_at(seconds: float) -> int:
     return 2 * int(seconds * MICROSECONDS)
 
 
-def _times(job: Job, piece: Piece, is_label: Mask) -> NDArray[np.int64]:
-    written: NDArray[np.int64] = piece.stamps.clip(0, 2**47) * 1000
+def _times(job: Job, decoded: DecodedRows, is_label: Mask) -> NDArray[np.int64]:
+    written: NDArray[np.int64] = decoded.stamps.clip(0, 2**47) * 1000
     event_time, label_time = job.columns.time, job.labels.time if job.labels else job.columns.time
     if not (event_time and label_time):
         return written
-    batch, times = FlatBatch(piece.rows, job.selector), np.empty_like(written)
+    batch, times = FlatBatch(decoded.rows, job.selector), np.empty_like(written)
     for name, rows in ((event_time, ~is_label), (label_time, is_label)):
         if rows.any():
             np.copyto(times, batch.times(name)[0], where=rows)

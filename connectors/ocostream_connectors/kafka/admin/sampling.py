@@ -10,9 +10,9 @@ import pyarrow as pa
 from ocostream.errors import InputError
 from ocostream.schema.batch.records import array_of, batch_of, plain_values
 from ocostream.stream import Job
-from ocostream_connectors.kafka.client import BrokerError, Messages
-from ocostream_connectors.kafka.client_factory import read_between
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import BrokerError, Messages
+from ocostream_connectors.kafka.clients.opening import read_between
 from ocostream_connectors.kafka.formats import format_of
 from ocostream_connectors.kafka.formats.prefix import without_prefix
 from ocostream_connectors.kafka.settings import KafkaSettings
@@ -59,11 +59,11 @@ def rows_of(
     topic = polled[0].partition.topic
     format, records, fault = format_of(job, settings, topic), list[dict[str, object]](), ""
     try:
-        for piece in (piece for messages in polled for piece in format.decode(messages)):
-            rows = piece.rows[: most - len(records)]
+        for decoded in (decoded for messages in polled for decoded in format.decode(messages)):
+            rows = decoded.rows[: most - len(records)]
             cells = zip(*map(plain_values, rows.columns), strict=True)
             records += (dict(zip(rows.schema.names, row, strict=True)) for row in cells)
-            fault = fault or next((message.reject.detail for message in piece.unreadable), "")
+            fault = fault or next((message.reject.detail for message in decoded.unreadable), "")
     except BrokerError as error:
         raise InputError(str(error)) from None
     if not records:

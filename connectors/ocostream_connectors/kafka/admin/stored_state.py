@@ -10,16 +10,16 @@ from ocostream.errors import InputError
 from ocostream.stream import Job, Task
 from ocostream.stream.shards import replace_models
 from ocostream.stream.task import read_shards
-from ocostream_connectors.kafka.client import Partition
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.admin.rewrite import Rewrite, rewriting
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import Partition
 from ocostream_connectors.kafka.follower import Follower
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.shard import as_stored, resumed, under_job
 from ocostream_connectors.kafka.state.layout import Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.state.replica import Replica
-from ocostream_connectors.kafka.state.rewrite import Rewrite, rewriting
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.shard import resumed_positions, under_job, with_stored_shards
 
 
 class TopicState(NamedTuple):
@@ -35,7 +35,9 @@ class TopicState(NamedTuple):
     def restore(self, path: str | os.PathLike[str]) -> dict[str, Task]:
         source = read_shards(path)
         with rewriting(self.job, self.settings) as rewrite:
-            topology = rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
+            topology = rewrite.topology = with_stored_shards(
+                rewrite.topology, rewrite.manifests.values()
+            )
             topology.refuse_moved_keys()
             positions = [_place(rewrite, number) for number in range(topology.shards)]
             stored = {number: rewrite.replicas[number].task() for number in rewrite.manifests}
@@ -87,7 +89,7 @@ def forget(job: Job, settings: KafkaSettings, key: str | int) -> bool:
 def _place(rewrite: Rewrite, number: int) -> dict[Partition, Position]:
     cluster, topology = rewrite.cluster, rewrite.topology
     if number in rewrite.manifests:
-        return resumed(topology, number, rewrite.manifests[number])
+        return resumed_positions(topology, number, rewrite.manifests[number])
     inputs = topology.inputs(number)
     offsets = cluster.starts(inputs) | cluster.group_offsets(topology.job.name)
     return {partition: Position(offsets[partition]) for partition in inputs}
@@ -112,7 +114,7 @@ def reset(
     reshard = reshard and bool(job.columns.key)
     with rewriting(job, settings, moved_from) as rewrite:
         if keep_model and not reshard:
-            rewrite.topology = as_stored(rewrite.topology, rewrite.manifests.values())
+            rewrite.topology = with_stored_shards(rewrite.topology, rewrite.manifests.values())
         topology, kept = rewrite.topology, rewrite.tasks() if keep_model else {}
         for replica in () if keep_model else rewrite.replicas.values():
             replica.records.refuse_newer_parts()

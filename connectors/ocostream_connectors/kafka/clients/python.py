@@ -9,10 +9,10 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 
-from ocostream_connectors.kafka import client, python_internals
-from ocostream_connectors.kafka.client import BrokerError, Messages, Partition
-from ocostream_connectors.kafka.connection import connect, translated, within
-from ocostream_connectors.kafka.record_batches import fields_of, read_batch
+from ocostream_connectors.kafka.clients import interface, python_internals
+from ocostream_connectors.kafka.clients.connection import connect, translated, within
+from ocostream_connectors.kafka.clients.interface import BrokerError, Messages, Partition
+from ocostream_connectors.kafka.clients.record_batches import fields_of, read_batch
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 
@@ -33,7 +33,7 @@ class PythonReader:
                 enable_auto_commit=False,
                 auto_offset_reset="none",
                 allow_auto_create_topics=False,
-                fetch_max_wait_ms=client.FETCH_WAIT_MS,
+                fetch_max_wait_ms=interface.FETCH_WAIT_MS,
                 retry_backoff_ms=20,
             )
             python_internals.allow_empty_control_batches(self._consumer)
@@ -104,7 +104,7 @@ class PythonWriter:
                 max_block_ms=int(settings.timeout * 1000),
                 # The client refuses a timeout for requests that is not below this one.
                 delivery_timeout_ms=int(max(120, 2 * settings.timeout) * 1000),
-                batch_size=client.SEND_BYTES,
+                batch_size=interface.SEND_BYTES,
                 linger_ms=20,
                 retry_backoff_ms=20,
             )

@@ -13,8 +13,8 @@ from kafka.admin import ConfigResource
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import BrokerError, Partition
-from ocostream_connectors.kafka.connection import connect, translated, within
+from ocostream_connectors.kafka.clients.connection import connect, translated, within
+from ocostream_connectors.kafka.clients.interface import BrokerError, Partition
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 _FIRST_ATTEMPT_SECONDS = 2.0
@@ -40,7 +40,7 @@ class Transaction(NamedTuple):
     started: int
 
 
-class Mark(NamedTuple):
+class CommittedOffset(NamedTuple):
     """A group's committed offset, and the note that was committed with it."""
 
     offset: int
@@ -188,11 +188,14 @@ class Cluster:
         return bool(self._ask(request))
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
-        return {partition: mark.offset for partition, mark in self.group_marks(group).items()}
+        return {partition: mark.offset for partition, mark in self.committed_offsets(group).items()}
 
-    def group_marks(self, group: str) -> dict[Partition, Mark]:
+    def committed_offsets(self, group: str) -> dict[Partition, CommittedOffset]:
         found = self._ask(lambda admin: admin.list_group_offsets(group))[group]
-        return {Partition(*p): Mark(mark.offset, mark.metadata or "") for p, mark in found.items()}
+        return {
+            Partition(*p): CommittedOffset(mark.offset, mark.metadata or "")
+            for p, mark in found.items()
+        }
 
     def offset_metadata(self) -> dict[str, set[str]]:
         """Return the notes beside the offsets of every consumer group that we may describe."""
@@ -200,7 +203,7 @@ class Cluster:
         for group in self._ask(lambda admin: admin.list_groups()):
             if group["protocol_type"] in ("consumer", ""):
                 with suppress(InputError):  # the right to list groups is not that to describe them
-                    marks = self.group_marks(group["group_id"])
+                    marks = self.committed_offsets(group["group_id"])
                     found[group["group_id"]] = {mark.metadata for mark in marks.values()}
         return found
 

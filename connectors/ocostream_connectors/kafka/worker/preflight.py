@@ -9,23 +9,23 @@ from ocostream.spelling import listing
 from ocostream.stream import Batch, Job, Task
 from ocostream.stream.shards import split_keys
 from ocostream_connectors.kafka.claims import refuse_taken_group, refuse_taken_outputs
-from ocostream_connectors.kafka.client import transactional_id
-from ocostream_connectors.kafka.client_factory import read_between
-from ocostream_connectors.kafka.cluster import Cluster
+from ocostream_connectors.kafka.clients.cluster import Cluster
+from ocostream_connectors.kafka.clients.interface import transactional_id
+from ocostream_connectors.kafka.clients.opening import read_between
 from ocostream_connectors.kafka.formats.registry import Registry
-from ocostream_connectors.kafka.inbox import Inbox
-from ocostream_connectors.kafka.merge import Merge
 from ocostream_connectors.kafka.settings import KafkaSettings
-from ocostream_connectors.kafka.shard import (
-    as_stored,
-    beginning,
-    refuse_lost_offsets,
-    resumed,
-    under_job,
-)
 from ocostream_connectors.kafka.state.layout import Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.inbox import Inbox
+from ocostream_connectors.kafka.worker.merge import Merge
+from ocostream_connectors.kafka.worker.shard import (
+    first_positions,
+    refuse_lost_offsets,
+    resumed_positions,
+    under_job,
+    with_stored_shards,
+)
 
 
 class Checked(NamedTuple):
@@ -40,7 +40,7 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
         Registry(settings.registry).check()
     with Cluster(settings) as cluster:
         tasks: dict[str, Task] = {}
-        topology = admit(cluster, job, settings, tasks)
+        topology = check_before_joining(cluster, job, settings, tasks)
         for name in topology.missing_outputs:
             topology.create_output(cluster, name, dry_run=True)
         notes = [f"topic {name!r} will be created" for name in topology.missing_outputs]
@@ -56,7 +56,7 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
         return Checked(notes, _sample(cluster, topology, rows))
 
 
-def admit(
+def check_before_joining(
     cluster: Cluster, job: Job, settings: KafkaSettings, tasks: dict[str, Task] | None = None
 ) -> Topology:
     """Raise what a takeover of any shard would, before a worker joins and disturbs the others.
@@ -78,14 +78,14 @@ def admit(
                 tasks[str(number)] = task
     if not manifests:
         refuse_taken_group(cluster, topology)
-    topology = as_stored(topology, manifests.values())
+    topology = with_stored_shards(topology, manifests.values())
     refuse_taken_outputs(cluster, topology, has_state=bool(manifests))
     for number in range(topology.shards):
         if number in manifests:
-            positions = resumed(topology, number, manifests[number])
+            positions = resumed_positions(topology, number, manifests[number])
             refuse_lost_offsets(cluster, {p: at.offset for p, at in positions.items()})
         else:
-            beginning(cluster, topology, number, read)
+            first_positions(cluster, topology, number, read)
     topology.refuse_moved_keys()
     topology.refuse_too_few_state_partitions()
     return topology

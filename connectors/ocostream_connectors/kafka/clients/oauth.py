@@ -16,7 +16,7 @@ import msgspec
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka.client import BrokerError
+from ocostream_connectors.kafka.clients.interface import BrokerError
 from ocostream_connectors.kafka.settings import Security
 
 _USED_SHARE_OF_LIFETIME = 0.5

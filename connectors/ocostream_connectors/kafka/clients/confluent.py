@@ -12,15 +12,15 @@ from typing import Any
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from ocostream.errors import InputError
-from ocostream_connectors.kafka import client
-from ocostream_connectors.kafka.client import (
+from ocostream_connectors.kafka.clients import interface
+from ocostream_connectors.kafka.clients.connection import within
+from ocostream_connectors.kafka.clients.interface import (
     BrokerError,
     Messages,
     Partition,
     TransactionTimeoutError,
 )
-from ocostream_connectors.kafka.connection import within
-from ocostream_connectors.kafka.oauth import token_provider
+from ocostream_connectors.kafka.clients.oauth import token_provider
 from ocostream_connectors.kafka.settings import KafkaSettings
 
 _REFUSALS = {
@@ -104,7 +104,7 @@ class ConfluentReader:
             "auto.offset.reset": "error",
             "enable.partition.eof": True,
             "check.crcs": True,
-            "fetch.wait.max.ms": client.FETCH_WAIT_MS,
+            "fetch.wait.max.ms": interface.FETCH_WAIT_MS,
             "fetch.queue.backoff.ms": 10,
             "queued.max.messages.kbytes": 32 << 10,
         }
@@ -167,7 +167,7 @@ class ConfluentWriter:
         options: dict[str, Any] = {
             "enable.idempotence": True,
             "compression.type": settings.compression,
-            "batch.size": client.SEND_BYTES,
+            "batch.size": interface.SEND_BYTES,
             "linger.ms": 20,
             "queue.buffering.max.messages": 0,
             "delivery.report.only.error": True,

@@ -1,0 +1,1 @@
+"""A worker: it takes over shards, reads their input, and commits their predictions and state."""
