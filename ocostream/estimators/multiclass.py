@@ -57,6 +57,7 @@ class MulticlassClassifier(Estimator, base.Classifier):
     """
 
     _target: ManyClasses
+    _multiclass = True
 
     def __init__(self, model: BinaryClassifier | None = None) -> None:
         if not (model is None or type(model) in _BINARY.values()):
@@ -163,10 +164,6 @@ class MulticlassClassifier(Estimator, base.Classifier):
         known, count = np.exp(served["log_probabilities"]), len(self._target.classes)
         # One key's model may not have met all of its job's classes.
         return np.pad(known, ((0, 0), (0, count)))[:, :count] if known.shape[1] != count else known
-
-    @property
-    def _multiclass(self) -> bool:
-        return True
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -48,12 +48,10 @@ class KT(Bettor):
     [0.0, 0.5, 1.0, 1.875, 0.25]
     """
 
+    gradient_norm = math.inf
+
     def start_bettors(self, count: int) -> Bettors:
         return kt_bettors(count, self.epsilon)
-
-    @property
-    def gradient_norm(self) -> float:
-        return math.inf
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         sizes = np.abs(competitor)
@@ -65,12 +63,10 @@ class KT(Bettor):
 class ONS(Bettor):
     """Learns its betting fraction by Online Newton Steps (Cutkosky and Orabona, 2018)."""
 
+    gradient_norm = math.inf
+
     def start_bettors(self, count: int) -> Bettors:
         return ons_bettors(count, self.epsilon)
-
-    @property
-    def gradient_norm(self) -> float:
-        return math.inf
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         # The wealth is at least floor × exp((Σg)²/(8T)), and this bounds that function's conjugate.
@@ -95,12 +91,10 @@ class COCOB(Bettor):
 class ClippedCOCOB(Bettor):
     """COCOB with a regret bound, which grows in proportion to the largest gradient."""
 
+    is_scale_free = True
+
     def start_bettors(self, count: int) -> Bettors:
         return clipped_cocob_bettors(count, self.epsilon)
-
-    @property
-    def is_scale_free(self) -> bool:
-        return True
 
     def reach(self, horizon: int) -> float:
         return REACH * math.sqrt(horizon + 1.0)
@@ -120,15 +114,13 @@ class VectorKT(Recipe):
 
     epsilon: float = 1.0
 
+    gradient_norm = 2.0
+
     def __post_init__(self) -> None:
         checks.settle(self, epsilon=checks.positive(self.epsilon, "epsilon"))
 
     def start(self, size: int) -> Learner:
         return vector_kt(size, self.epsilon)
-
-    @property
-    def gradient_norm(self) -> float:
-        return 2.0
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         return KT(self.epsilon).regret_bound(norm(competitor, 2.0), horizon)
@@ -144,6 +136,8 @@ class Coordinatewise(Recipe):
     bettor: Bettor | Custom
     spread: bool = False
 
+    visits_every_weight = False
+
     def __post_init__(self) -> None:
         if not isinstance(self.bettor, Bettor | Custom):
             raise InputError(f"Coordinatewise needs a bettor or Custom, not {self.bettor!r}")
@@ -156,10 +150,6 @@ class Coordinatewise(Recipe):
     @property
     def gradient_norm(self) -> float | None:
         return math.inf if self.bettor.bounds_gradients else None
-
-    @property
-    def visits_every_weight(self) -> bool:
-        return False
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         return self._each_of(len(competitor)).regret_bound(competitor, horizon)

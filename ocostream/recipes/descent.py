@@ -21,6 +21,8 @@ class OSD(Recipe):
 
     domain: Domain
 
+    gradient_norm = 2.0
+
     def __post_init__(self) -> None:
         check_domain(self.domain, "OSD")
         if self.domain.p != 2.0:
@@ -31,10 +33,6 @@ class OSD(Recipe):
         if isinstance(domain, Ball):  # the same steps, and no visit to every weight to project
             return OMD(domain).start(size)
         return descent(domain.region(size), domain.diameter(size), domain.centre(size))
-
-    @property
-    def gradient_norm(self) -> float:
-        return 2.0
 
     @property
     def visits_every_weight(self) -> bool:
@@ -80,15 +78,13 @@ class L1OMD(Recipe):
 
     radius: float = 1.0
 
+    gradient_norm = math.inf
+
     def __post_init__(self) -> None:
         checks.settle(self, radius=checks.positive(self.radius, "radius"))
 
     def start(self, size: int) -> Learner:
         return mirror_descent(size, self.radius, _order(size), _longest(size))
-
-    @property
-    def gradient_norm(self) -> float:
-        return math.inf
 
     def plays_in(self, size: int) -> Ball:
         return Ball(self.radius, dual(_order(size)))

@@ -17,12 +17,10 @@ from ocostream.recipes.domains import Simplex
 
 @dataclass(frozen=True)
 class _OnSimplex(Recipe):
+    visits_every_weight = True
+
     def plays_in(self, size: int) -> Simplex:
         return Simplex()
-
-    @property
-    def visits_every_weight(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,8 @@ class Hedge(_OnSimplex):
 
     eta: float | None = None
 
+    gradient_norm = math.inf
+
     def __post_init__(self) -> None:
         if self.eta is not None:
             checks.settle(self, eta=checks.positive(self.eta, "eta"))
@@ -41,10 +41,6 @@ class Hedge(_OnSimplex):
     def start(self, size: int) -> Learner:
         first = self.eta or 2.0 * math.sqrt(math.log(max(size, 2)))
         return hedge(size, step_sizes(first, shrinks=self.eta is None))
-
-    @property
-    def gradient_norm(self) -> float:
-        return math.inf
 
     def check_gradients(self, gradients: Floats) -> None:
         outside = gradients[abs(gradients - 0.5) > 0.5 + ROUNDING]
@@ -67,12 +63,10 @@ class AdaHedge(_OnSimplex):
     Its bound grows in proportion to the range of a round's losses, which is the bound's `scale`.
     """
 
+    is_scale_free = True
+
     def gradient_size(self, gradient: Floats) -> float:
         return float(gradient.max() - gradient.min())
-
-    @property
-    def is_scale_free(self) -> bool:
-        return True
 
     def start(self, size: int) -> Learner:
         return ada_hedge(size)

@@ -38,6 +38,9 @@ class OnlineNewtonStep(Recipe):
     gamma: float | None = None
     epsilon: float | None = None
 
+    visits_every_weight = True
+    assumes_exp_concavity = True
+
     def __post_init__(self) -> None:
         check_domain(self.domain, "OnlineNewtonStep")
         if not self.domain.diameter(self.size or 2):
@@ -51,14 +54,6 @@ class OnlineNewtonStep(Recipe):
 
     def plays_in(self, size: int) -> Domain:
         return self.domain
-
-    @property
-    def visits_every_weight(self) -> bool:
-        return True
-
-    @property
-    def assumes_exp_concavity(self) -> bool:
-        return True
 
     def gradient_size(self, gradient: Floats) -> float:
         return float(np.linalg.norm(gradient)) / self.lipschitz

@@ -47,6 +47,8 @@ class Newton(Recipe):
     learn_prior: bool = False
     cap: float | None = None
 
+    needs_curvature = True
+
     def __post_init__(self) -> None:
         if not 0 < self.prior < math.inf:
             raise ValueError(f"prior must be finite and above 0, not {self.prior}")
@@ -57,10 +59,6 @@ class Newton(Recipe):
         for name in ("drift", "intercept_drift", "full"):
             if not 0 <= getattr(self, name) < math.inf:
                 raise ValueError(f"{name} must be finite and at least 0, not {getattr(self, name)}")
-
-    @property
-    def needs_curvature(self) -> bool:
-        return True
 
     def reach(self, horizon: int) -> float:
         return self.cap * math.sqrt(horizon) if self.cap else math.inf
@@ -137,12 +135,10 @@ class MLPoly(Mixer):
 class RegretMatching(Mixer):
     """Weighs each expert by the positive part of its regret (Hart and Mas-Colell, 2000)."""
 
+    is_scale_free = True
+
     def start_mixer(self, size: int) -> Learner:
         return ml_poly(size, normalised=False)
-
-    @property
-    def is_scale_free(self) -> bool:
-        return True
 
     def _bound(self, competitor: Floats, horizon: int) -> float:
         return 2.0 * math.sqrt(len(competitor) * horizon)

@@ -155,12 +155,10 @@ class Shift(_Around):
 class Averaged(_Around):
     """Online to batch: plays the average of the points that `recipe` has played."""
 
+    visits_every_weight = True
+
     def start(self, size: int) -> Learner:
         return averaged(self.recipe.start(size), size, self.gradient_norm)
-
-    @property
-    def visits_every_weight(self) -> bool:
-        return True
 
     def plays_in(self, size: int) -> Domain | None:
         return self.recipe.plays_in(size)
@@ -172,6 +170,9 @@ class Constrained(Recipe):
 
     recipe: Recipe
     domain: Domain
+
+    visits_every_weight = True
+    needs_curvature = False
 
     def __post_init__(self) -> None:
         check_recipe(self.recipe, "Constrained")
@@ -192,14 +193,6 @@ class Constrained(Recipe):
     @property
     def gradient_norm(self) -> float | None:
         return dual(self.domain.p) if self.recipe.bounds_gradients else None
-
-    @property
-    def visits_every_weight(self) -> bool:
-        return True
-
-    @property
-    def needs_curvature(self) -> bool:
-        return False
 
     def plays_in(self, size: int) -> Domain:
         return self.domain
