@@ -18,11 +18,6 @@ def refuse_newer_rules(rules: int) -> None:
         raise NewerReleaseError("it was learnt by the rules of a newer release; upgrade ocostream")
 
 
-def upgraded_manifest(manifest: State) -> State:
-    """Return the manifest of a Kafka state partition."""
-    return format2.upgraded_manifest(manifest)
-
-
 def upgraded_estimator(state: State) -> State:
     return format2.upgraded_estimator(format1.upgraded_estimator(state))
 

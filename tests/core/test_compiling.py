@@ -62,7 +62,7 @@ def test_the_cache_is_used_until_code_that_the_kernel_reaches_changes(run, tmp_p
 
     edit(mixer, "        mixed = mass", '        """A docstring."""\n        mixed = mass')
     edit(mixer, "def ml_poly(", "def unused():\n    return 1\n\n\ndef ml_poly(")
-    edit(package / "models/linear/coefficients.py", "@kernel", "# A comment.\n@kernel")
+    edit(package / "core/vectors.py", "@inlined", "# A comment.\n@inlined")
     edit(package / "compiler/jit.py", '"""Make `function`', '"""Now make `function`')
     edit(package / "compiler/pinned.py", '"""A ', '"""One ')
     edit(package / "core/losses.py", "quantile: float = 0.5", "quantile: float = 0.25")

@@ -10,10 +10,12 @@ import numpy as np
 from ocostream.compiler.arrays import Floats
 from ocostream.compiler.jit import kernel
 from ocostream.core.limits import LARGEST_VALUE
-from ocostream.core.protocols import Learner
-from ocostream.core.rows import Row, dense_row
+from ocostream.core.rows import dense_row
+from ocostream.core.vectors import read_point
 from ocostream.features.scales import INTERCEPT
 from ocostream.models.linear.model import LinearModel
+
+_read_point = kernel(read_point)
 
 
 class Coefficients(NamedTuple):
@@ -54,10 +56,3 @@ def coefficients(model: LinearModel, names: list[Hashable]) -> Coefficients:
         weights[f"{names[position]}=present"] = float(constants[position])
     intercept = model.offset() + point[INTERCEPT] + constants[usual].sum()
     return Coefficients(weights, float(intercept))
-
-
-@kernel
-def _read_point(learner: Learner, unit: Row, point: Floats) -> None:
-    for slot in range(len(point)):
-        unit.slots[0] = slot
-        point[slot] = learner.dot(unit)
