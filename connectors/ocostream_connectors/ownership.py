@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ocostream.errors import CheckpointError
-
-if TYPE_CHECKING:
-    from ocostream.stream import Job
+from ocostream.stream import Job
 
 
 def refuse_another_job(

@@ -40,9 +40,9 @@ def claim_of(topology: Topology) -> str:
 
 def refuse_taken_group(cluster: Cluster, topology: Topology) -> None:
     """Raise if the job's group is another's. It is the only witness where state is lost."""
-    job, marks = topology.job, cluster.committed_offsets(topology.job.name)
-    claims = _claims(mark.metadata for mark in marks.values())
-    owners = {(claim.events, claim.target) for claim in claims} or {(p.topic, None) for p in marks}
+    job, notes = topology.job, cluster.group_notes(topology.job.name)
+    claims = _claims(notes.values())
+    owners = {(claim.events, claim.target) for claim in claims} or {(p.topic, None) for p in notes}
     if owners:
         events, target = min(owners, key=lambda owner: (not topology.reads(owner[0]), owner[0]))
         other = None if topology.reads(events) else repr(events)
@@ -51,8 +51,8 @@ def refuse_taken_group(cluster: Cluster, topology: Topology) -> None:
 
 def refuse_taken_outputs(cluster: Cluster, topology: Topology, has_state: bool) -> None:
     """Raise if the job is about to start writing to a topic that another writes."""
-    name, marks = topology.job.name, cluster.committed_offsets(topology.job.name)
-    own = _claimed(mark.metadata for mark in marks.values())
+    name, notes = topology.job.name, cluster.group_notes(topology.job.name)
+    own = _claimed(notes.values())
     roles = dict(zip(topology.topics.outputs, ("predictions", "rejects", "state"), strict=True))
     if not (new := [topic for topic in roles if topic not in own and topic in topology.found]):
         return
@@ -61,7 +61,7 @@ def refuse_taken_outputs(cluster: Cluster, topology: Topology, has_state: bool) 
         if group != name:
             owners |= dict.fromkeys(_claimed(metadata), f"is written by the job {group!r}")
     # A job that has run before may have left neither: a claim expires with its idle group.
-    may_be_ours = not own and (has_state or bool(marks))
+    may_be_ours = not own and (has_state or bool(notes))
     for topic in new:
         writers = set() if roles[topic] == "state" else _last_writers(cluster, topology, topic)
         if others := writers - {name, ""}:

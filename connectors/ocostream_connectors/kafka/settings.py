@@ -81,11 +81,6 @@ class Security(_Secrets, frozen=True):
     def uses_oauth(self) -> bool:
         return self.uses_sasl and self.mechanism == "OAUTHBEARER"
 
-    @property
-    def extension_pairs(self) -> dict[str, str]:
-        pairs = self.extensions.split(",") if self.extensions else []
-        return dict(pair.split("=", 1) for pair in pairs)
-
     def ssl_context(self, for_broker: bool = True) -> ssl.SSLContext:
         """Return a context that checks the server's certificate and name."""
         try:

@@ -79,9 +79,8 @@ def _run(listen: str, *, once: bool, rate: float) -> None:
     with Exporter(JOB.name, listen) as exporter, ExitStack() as stack:
         out.print(_INTRODUCTION.format(rows=table.num_rows), style="bold")
         out.print(f"{LEGEND}metrics   {exporter.url}/metrics\n", soft_wrap=True)
-        stream.Task(JOB).process(
-            table.to_batches(_BATCH_ROWS)[0]
-        )  # compile while Ctrl-C is immediate
+        # Compile now, while Ctrl-C is immediate.
+        stream.Task(JOB).process(table.to_batches(_BATCH_ROWS)[0])
         stop = stack.enter_context(signals.stop_request())
         task, scoreboard = stream.Task(JOB), Scoreboard()
         exporter.set_ready(True)

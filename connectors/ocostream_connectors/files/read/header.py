@@ -61,9 +61,8 @@ def _refuse_lower_header(text: Text, settings: FileSettings, target: str, first:
     for line in itertools.islice(iter(lambda: _next_filled(text), ""), _LINES_SEARCHED):
         if folded(target) not in folded(line):
             continue
-        if _has(lower := _split(line, settings.delimiter), target) and _words(lower) > _words(
-            first
-        ):
+        lower = _split(line, settings.delimiter)
+        if _has(lower, target) and _words(lower) > _words(first):
             number = text.next_line - 1
             raise InputError(f"the header is on line {number}; {advise('skip', number - 1)}")
 

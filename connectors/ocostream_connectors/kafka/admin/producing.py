@@ -140,9 +140,8 @@ class _Sender:
         count, job = self._partitions[topic], self._job
         rows = rows.select([name for name in rows.schema.names if name != PARTITION])
         if job.labels:
-            ids = cells.as_text(FlatBatch(rows, job.selector)[str(job.columns.id)]).cast(
-                pa.binary()
-            )
+            text = cells.as_text(FlatBatch(rows, job.selector)[str(job.columns.id)])
+            ids = text.cast(pa.binary())
             numbers = np.array([partition_of(id, count) for id in ids.to_pylist()], np.int64)
         else:
             numbers = (self._turn + np.arange(len(rows))) % count

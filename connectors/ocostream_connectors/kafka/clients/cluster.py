@@ -40,13 +40,6 @@ class Transaction(NamedTuple):
     started: int
 
 
-class CommittedOffset(NamedTuple):
-    """A group's committed offset, and the note that was committed with it."""
-
-    offset: int
-    metadata: str
-
-
 class Cluster:
     """A connection for administration. A `BrokerError` that leaves its block is the user's."""
 
@@ -188,14 +181,13 @@ class Cluster:
         return bool(self._ask(request))
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
-        return {partition: mark.offset for partition, mark in self.committed_offsets(group).items()}
-
-    def committed_offsets(self, group: str) -> dict[Partition, CommittedOffset]:
         found = self._ask(lambda admin: admin.list_group_offsets(group))[group]
-        return {
-            Partition(*p): CommittedOffset(mark.offset, mark.metadata or "")
-            for p, mark in found.items()
-        }
+        return {Partition(*partition): mark.offset for partition, mark in found.items()}
+
+    def group_notes(self, group: str) -> dict[Partition, str]:
+        """Return the note that was committed beside each of a group's offsets."""
+        found = self._ask(lambda admin: admin.list_group_offsets(group))[group]
+        return {Partition(*partition): mark.metadata or "" for partition, mark in found.items()}
 
     def offset_metadata(self) -> dict[str, set[str]]:
         """Return the notes beside the offsets of every consumer group that we may describe."""
@@ -203,8 +195,7 @@ class Cluster:
         for group in self._ask(lambda admin: admin.list_groups()):
             if group["protocol_type"] in ("consumer", ""):
                 with suppress(InputError):  # the right to list groups is not that to describe them
-                    marks = self.committed_offsets(group["group_id"])
-                    found[group["group_id"]] = {mark.metadata for mark in marks.values()}
+                    found[group["group_id"]] = set(self.group_notes(group["group_id"]).values())
         return found
 
     def _offsets(

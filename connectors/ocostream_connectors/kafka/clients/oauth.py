@@ -44,7 +44,8 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
             return self._token
 
     def extensions(self) -> dict[str, str]:
-        return self._security.extension_pairs
+        pairs = self._security.extensions
+        return dict(pair.split("=", 1) for pair in pairs.split(",")) if pairs else {}
 
     def _request(self) -> _Grant:
         security = self._security

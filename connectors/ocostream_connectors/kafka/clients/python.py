@@ -73,9 +73,9 @@ class PythonReader:
             if position > before:
                 self._positions[partition] = position
                 records = fetched.get(partition, ())
-                offsets, stamps, keys, values, headers = fields_of(records, self._reads_headers)
-                source = Partition(*partition)
-                messages = Messages(source, offsets, stamps, keys, values, position, headers)
+                headers = [record.headers for record in records] if self._reads_headers else []
+                source, fields = Partition(*partition), fields_of(records)
+                messages, offsets = Messages(source, *fields, position, headers), fields.offsets
                 # A batch comes whole, even if reading starts within it.
                 self._fetched[source] = messages.between(bisect_left(offsets, before), len(offsets))
 

@@ -18,26 +18,22 @@ class MessageFields(NamedTuple):
     stamps: list[int]
     keys: list[bytes | None]
     values: list[bytes | None]
-    headers: list[Any]
 
 
-def fields_of(records: Iterable[Any], reads_headers: bool) -> MessageFields:
+def fields_of(records: Iterable[Any]) -> MessageFields:
     """Join a poll's records, of which some are messages and some hold what `read_batch` gave."""
-    joined = MessageFields([], [], [], [], [])
+    joined = MessageFields([], [], [], [])
     for record in filter(None, records):
         if isinstance(batch := record.value, MessageFields):
             joined.offsets.extend(batch.offsets)
             joined.stamps.extend(batch.stamps)
             joined.keys.extend(batch.keys)
             joined.values.extend(batch.values)
-            joined.headers.extend(batch.headers)
-            continue
-        joined.offsets.append(record.offset)
-        joined.stamps.append(record.timestamp)
-        joined.keys.append(record.key)
-        joined.values.append(record.value)
-        if reads_headers:
-            joined.headers.append(record.headers)
+        else:
+            joined.offsets.append(record.offset)
+            joined.stamps.append(record.timestamp)
+            joined.keys.append(record.key)
+            joined.values.append(record.value)
     return joined
 
 
@@ -52,7 +48,7 @@ def read_batch(batch: Any) -> MessageFields:
 def _walk(batch: Any) -> MessageFields:
     """A record is its length, a spare byte, two deltas, a key, a value and then its headers."""
     data, end = record_bytes(batch), 0
-    offsets, stamps, keys, values, _ = fields = MessageFields([], [], [], [], [])
+    offsets, stamps, keys, values = fields = MessageFields([], [], [], [])
     first_offset, first_stamp = batch.base_offset, batch.first_timestamp
     for _ in range(batch.records_count):
         length, at = _varint(data, end)

@@ -36,9 +36,6 @@ class ArrowFormat:
         self._metadata = Metadata(job.selector)
 
     def decode(self, messages: Messages) -> Iterator[DecodedRows]:
-        return (self._metadata.added_to(decoded, messages) for decoded in self._decode(messages))
-
-    def _decode(self, messages: Messages) -> Iterator[DecodedRows]:
         run: list[_Unpacked] = []
         unreadable: list[Unreadable] = []
         size = 0
@@ -52,16 +49,28 @@ class ArrowFormat:
                 unreadable.append(Unreadable(messages.partition, offset, value, error.reject))
                 continue
             if run and (size > _BATCH_BYTES or rows.schema != run[0].rows.schema):
-                yield _decoded_rows(messages._replace(position=offset), run, unreadable)
+                yield self._joined(messages._replace(position=offset), run, unreadable)
                 run, unreadable, size = [], [], 0
             run.append(_Unpacked(rows, offset, stamp))
             size += max(rows.get_total_buffer_size(), 8 * rows.num_rows * rows.num_columns)
-        yield _decoded_rows(messages, run, unreadable)
+        yield self._joined(messages, run, unreadable)
 
     def encode(self, rows: pa.RecordBatch) -> list[bytes]:
         if rows.num_rows > 1 and pa.ipc.get_record_batch_size(rows) > SEND_BYTES:
             return self.encode(rows[: len(rows) // 2]) + self.encode(rows[len(rows) // 2 :])
         return [serialize(rows)] if rows.num_rows else []
+
+    def _joined(
+        self, messages: Messages, run: list[_Unpacked], unreadable: list[Unreadable]
+    ) -> DecodedRows:
+        counts = np.array([read.rows.num_rows for read in run], np.int64)
+        offsets = np.array([read.offset for read in run], np.int64).repeat(counts)
+        stamps = np.array([read.stamp for read in run], np.int64).repeat(counts)
+        places = np.arange(len(offsets)) - (counts.cumsum() - counts).repeat(counts)
+        rows = pa.concat_batches([read.rows for read in run]) if run else pa.record_batch({})
+        partition, end = messages.partition, messages.position
+        decoded = DecodedRows(partition, rows, offsets, places, stamps, None, unreadable, end)
+        return self._metadata.added_to(decoded, messages)
 
     def _read(self, value: bytes) -> pa.RecordBatch:
         try:
@@ -96,15 +105,3 @@ def serialize(rows: pa.RecordBatch) -> bytes:
     with pa.ipc.new_stream(sink, rows.schema) as writer:
         writer.write_batch(rows)
     return bytes(sink.getvalue())
-
-
-def _decoded_rows(
-    messages: Messages, run: list[_Unpacked], unreadable: list[Unreadable]
-) -> DecodedRows:
-    counts = np.array([read.rows.num_rows for read in run], np.int64)
-    offsets = np.array([read.offset for read in run], np.int64).repeat(counts)
-    stamps = np.array([read.stamp for read in run], np.int64).repeat(counts)
-    places = np.arange(len(offsets)) - (counts.cumsum() - counts).repeat(counts)
-    rows = pa.concat_batches([read.rows for read in run]) if run else pa.record_batch({})
-    end = messages.position
-    return DecodedRows(messages.partition, rows, offsets, places, stamps, None, unreadable, end)

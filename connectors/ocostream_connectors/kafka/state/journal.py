@@ -8,18 +8,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.concatenation import concatenate, shared_types
-from ocostream.stream import Batch, Reject
+from ocostream.checkpoint import State
+from ocostream.stream import Batch, Reject, Task
 from ocostream_connectors.kafka.formats.arrow import serialize
-
-if TYPE_CHECKING:
-    from ocostream.checkpoint import State
-    from ocostream.stream import Task
 
 _MOST_CELLS = 1 << 20
 
@@ -41,8 +37,8 @@ def encode(batches: Iterable[Batch]) -> State:
     return {"runs": runs}
 
 
-def decode(entry: State) -> Iterator[Batch]:
-    for run in entry["runs"]:
+def decode(entries: Iterable[State]) -> Iterator[Batch]:
+    for run in (run for entry in entries for run in entry["runs"]):
         stream = pa.decompress(run["rows"], run["size"], "zstd")
         rows = pa.ipc.open_stream(stream).read_next_batch()
         reasons = Counter(run["unreadable"]).elements()

@@ -11,20 +11,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import count, takewhile
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
 from ocostream import checkpoint
+from ocostream.checkpoint import State
 from ocostream.errors import CheckpointError, NewerReleaseError
 from ocostream.stream import Job, Task
 from ocostream.stream.state.progress import read_task
 from ocostream_connectors.kafka.clients.cluster import Topic
 from ocostream_connectors.kafka.clients.interface import Partition
 from ocostream_connectors.kafka.topology import START_OVER, Topology
-
-if TYPE_CHECKING:
-    from ocostream.checkpoint import State
 
 CHUNK_BYTES = 64 << 10
 MANIFEST_KEY = b"manifest"

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
+from ocostream.checkpoint import State
 from ocostream.stream import Task
 from ocostream_connectors.kafka.clients.cluster import Topic
 from ocostream_connectors.kafka.clients.interface import Messages, Partition
 from ocostream_connectors.kafka.state import journal
 from ocostream_connectors.kafka.state.layout import JOURNAL, MANIFEST_KEY, Manifest, StateRecords
-
-if TYPE_CHECKING:
-    from ocostream.checkpoint import State
 
 _ROWS_UNDER_LOCK = 1024
 
@@ -60,8 +57,7 @@ class Replica:
         if self._digest is None:
             return self._restore()
         entries, self._entries = self._entries, []
-        batches = (batch for entry in entries for batch in journal.decode(entry))
-        for batch in journal.joined(batches, _ROWS_UNDER_LOCK):
+        for batch in journal.joined(journal.decode(entries), _ROWS_UNDER_LOCK):
             assert self._task
             with lock or nullcontext():
                 journal.replay(self._task, batch)
@@ -80,7 +76,7 @@ class Replica:
             return None
         task = Task.restore(None, parts)
         entries = (self.records.part(f"{JOURNAL}{n}") for n in range(*manifest.journal))
-        for batch in journal.joined(batch for entry in entries for batch in journal.decode(entry)):
+        for batch in journal.joined(journal.decode(entries)):
             journal.replay(task, batch)
         self._task, self._digest = task, manifest.digest
         return task

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import msgspec
 
-from ocostream.stream import Batch
+from ocostream.checkpoint import State
+from ocostream.stream import Batch, Task
 from ocostream_connectors.kafka.state import journal
 from ocostream_connectors.kafka.state.layout import (
     JOURNAL,
@@ -17,10 +17,6 @@ from ocostream_connectors.kafka.state.layout import (
     ChunkIndex,
     Manifest,
 )
-
-if TYPE_CHECKING:
-    from ocostream.checkpoint import State
-    from ocostream.stream import Task
 
 LEAST_JOURNAL_BYTES = 1 << 20
 REPLAY_SECONDS = 10.0
@@ -120,6 +116,5 @@ class StateWriter:
             # A task that followed the topic cannot know what differs from the stored snapshot.
             parts, self._has_written_all = task.parts(), True
             spent = set(self._index.part_names()) - parts.keys()
-        return self._index.update(dict.fromkeys(spent - {f"{JOURNAL}0"})) | self._index.update(
-            parts
-        )
+        deletions = self._index.update(dict.fromkeys(spent - {f"{JOURNAL}0"}))
+        return deletions | self._index.update(parts)
