@@ -174,7 +174,7 @@ def test_the_command_listens_on_loopback_takes_its_token_and_stops(task, tmp_pat
 
 def test_the_command_names_what_is_wrong(tmp_path, monkeypatch):
     (config := tmp_path / "job.toml").write_text('[columns]\ntarget = "y"')
-    assert "no model to follow" in refusal("api", config)
+    assert "no stored state: add [kafka]" in refusal("api", config)
     assert "none.ckpt" in refusal("api", tmp_path / "none.ckpt")
     assert "HOST:PORT" in refusal("api", config, "--listen", "9109")
     monkeypatch.setenv("OCOSTREAM_API_TOKEN", " ")
