@@ -38,9 +38,7 @@ def of(config: Config) -> StoredState:
     if config.kafka:
         return kafka.TopicState(config.job, config.kafka)
     if config.file is None:
-        raise InputError(
-            "there is no model to follow, read or change: add [kafka], or `state` under [file]"
-        )
+        raise InputError("there is no stored state: add [kafka], or `state` under [file]")
     return files.FolderState(config.job, config.file)
 
 
