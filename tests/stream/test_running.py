@@ -155,7 +155,7 @@ def test_any_arrow_data_runs_with_the_meter_and_listeners(data):
     ("data", "job", "message"),
     [
         ("clicks.csv", PLAIN, "expected Arrow record batches"),
-        (TABLE, Job(columns=Columns("Y")), "no column 'Y'"),
+        (TABLE, Job(columns=Columns("z")), "no column 'z'"),
         (TABLE, Job(columns=Columns("y", ignore=("xx",))), "no column 'xx'; did you mean 'x'"),
     ],
 )

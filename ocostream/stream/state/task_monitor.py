@@ -75,6 +75,7 @@ class TaskMonitor(Component):
 
     def restore(self, stored: StoredTask) -> None:
         if not stored.progress["examples"]:
+            self.take_changes()
             return
         state = {**stored.parts["meter/blocks"], **stored.parts["meter"]}
         self._monitor = _restored(state, self._monitor)
