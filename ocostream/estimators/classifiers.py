@@ -26,7 +26,9 @@ class BinaryClassifier(Estimator, base.Classifier):
 
     def predict_one(self, x: Features, **kwargs: Any) -> bool:
         """Return the likelier class or, in a job's model, whether its `threshold` is reached."""
-        return self.predict_proba_one(x)[True] >= self._target.decision.threshold
+        threshold = self._target.decision.threshold
+        is_reached = self.predict_proba_one(x)[True] >= threshold
+        return is_reached and (threshold > 0.5 or self.n_examples > 0)
 
     def margin_one(self, x: Features) -> float:
         """Return the score that the loss is taken on. It is positive where True is likelier."""

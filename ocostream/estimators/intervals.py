@@ -21,6 +21,7 @@ from ocostream.estimators.row_buffer import RowBuffer
 from ocostream.features import Encoded
 from ocostream.features.dicts import Features
 from ocostream.models.model_set import ModelSet, lone_set
+from ocostream.models.served import Served
 from ocostream.models.targets import new_target
 from ocostream.schema.schema import Schema
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 Model = TypeVar("Model", bound=Estimator)
 LEAST_COVERAGE, MOST_COVERAGE = 0.01, 0.9999
 
+_WITH_INTERVAL = ["prediction", "lower", "upper"]
 _REGRESSORS = {
     cls.__name__: cls for cls in (BoostedRegressor, ExpertAggregator, ParameterFreeRegressor)
 }
@@ -112,8 +114,7 @@ class IntervalRegressor(Regressor):
         """Return the prediction for each row, or the columns prediction, lower and upper."""
         if not with_interval:
             return self.model.predict_many(X)
-        columns = self.model_set.answers(self._serve_many(X), self._target)
-        return columns_like(X, list(columns), np.column_stack(list(columns.values())))
+        return columns_like(X, _WITH_INTERVAL, _with_interval(self._serve_many(X)))
 
     def predict_learn_many(
         self, X: Any, y: Any, w: Any = 1.0, with_interval: bool = False
@@ -123,8 +124,8 @@ class IntervalRegressor(Regressor):
         Returns what each row was given before it was learnt: its prediction, or an array with the
         columns prediction, lower and upper.
         """
-        columns = self.model_set.answers(self._serve_and_learn(X, y, w), self._target)
-        return np.column_stack(list(columns.values())) if with_interval else columns["prediction"]
+        served = self._serve_and_learn(X, y, w)
+        return _with_interval(served) if with_interval else served["prediction"]
 
     def state(self) -> State:
         own = {"coverage": float(self.coverage), "model": type(self.model).__name__}
@@ -152,6 +153,10 @@ class IntervalRegressor(Regressor):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"model": None}
+
+
+def _with_interval(served: Served) -> Floats:
+    return np.column_stack([served[name] for name in _WITH_INTERVAL])
 
 
 def point_model(estimator: Estimator) -> Any:

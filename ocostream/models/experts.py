@@ -19,7 +19,7 @@ from ocostream.features.keys import is_category
 from ocostream.features.raw import Encoded, RawRow
 from ocostream.models.compiled_stage import CompiledStage
 from ocostream.models.explanations.contributions import Contributions, columns_of, one_margin
-from ocostream.models.served import Column
+from ocostream.models.served import Column, Examples
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import LEARN, PREDICT
 from ocostream.recipes.portfolio import start_mixer
@@ -32,6 +32,7 @@ MAX_EXPERTS = 10_000
 class ExpertColumns(NamedTuple):
     prediction: Floats
     margin: Floats
+    examples: Examples
     members: Annotated[Floats, Column(blank=math.nan, is_for_late_labels=True)]
     """The forecast of each member of a blend."""
 
@@ -54,6 +55,7 @@ class ExpertModel(NamedTuple):
         x, n_unknown, unknown_sum = self.row(raw)
         mix = self.mixer.dot(x)
         if action & PREDICT:
+            own.examples[t] = totals.examples
             fallback = unknown_sum / n_unknown if n_unknown else totals.last_label
             own.prediction[t] = own.margin[t] = self.hedged(x, mix) if x.size() else fallback
             for k in range(min(len(members), own.members.shape[1])):

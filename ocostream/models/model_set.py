@@ -226,9 +226,17 @@ class ModelSet:
         return served
 
     def answers(self, served: Served, target: Target) -> dict[str, Array]:
-        """Return the fields of each row's prediction, as every interface gives them."""
+        """Return the fields of each row's prediction, as every interface gives them.
+
+        A model that has learnt nothing has no quantity to give, so those are masked.
+        """
         own = (name for name, column in self.layout.items() if column.is_answer)
-        return target.answers(served) | {n.partition(".")[2]: served[n].copy() for n in own}
+        fields = target.answers(served) | {n.partition(".")[2]: served[n].copy() for n in own}
+        if (is_blind := served["examples"] == 0).any():
+            for name, values in fields.items():
+                if name != "probability" and values.dtype == float:
+                    fields[name] = np.ma.array(values, mask=is_blind)
+        return fields | {"examples": served["examples"].copy()}
 
 
 def lone_set(

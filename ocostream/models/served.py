@@ -6,7 +6,7 @@ A row's columns hold its answer, and all that its label will need, however late 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Array = NDArray[Any]
 class Column(NamedTuple):
     """Marks a field of a stage's `Columns` as its own. A field with no mark gets the defaults."""
 
-    dtype: type[np.floating[Any]] = np.float64
+    dtype: type[np.number[Any]] = np.float64
     blank: float = 0.0
     """What a waiting event holds, if it was served before there was this column."""
     is_answer: bool = False
@@ -35,6 +35,9 @@ class Earlier(NamedTuple):
 
     name: str
 
+
+Examples = Annotated[Ints, Column(np.int64)]
+"""A column of every base stage: how many rows the model had learnt when it served this one."""
 
 Layout = Mapping[str, Column]
 """A model's columns, in the order of their stages, under names such as "trees.margin"."""

@@ -14,6 +14,8 @@ from ocostream.compiler.pinned import Pinned
 from ocostream.features.raw import RawRows
 
 PREDICT, LEARN = 1, 2
+SEE, MEASURE = 4, 8
+"""In a task, a step may also see that a label has come, or score what its event was served."""
 
 Columns = TypeVar("Columns")
 

@@ -12,7 +12,7 @@ from ocostream.errors import InputError
 
 MAX_CROSSED_COLUMNS = 4
 
-_PREDICTION_FIELDS = ("prediction", "probability", "lower", "upper", "reasons")
+_PREDICTION_FIELDS = ("prediction", "probability", "lower", "upper", "examples", "reasons")
 
 
 class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -153,7 +153,7 @@ class Labels(_Section, frozen=True):
     time: str | None = None
     wait: str | int | float = "24h"
     on_timeout: str | bool | int | float = "drop"
-    hold_back: bool = False
+    hold_back: bool | None = None
     max_pending: int = MAX_PENDING
     on_duplicate: Literal["first", "last"] = "first"
 
@@ -164,10 +164,20 @@ class Labels(_Section, frozen=True):
             raise InputError("`max_pending` must be at least 1")
         if self.on_duplicate not in ("first", "last"):
             raise InputError(f'`on_duplicate` is "first" or "last", not {self.on_duplicate!r}')
-        if self.on_duplicate == "last" and not self.hold_back:
+        if self.on_duplicate == "last" and not self.holds_back:
             raise InputError(
                 'on_duplicate = "last" needs hold_back = true: what is learnt cannot be taken back'
             )
+
+    @property
+    def assumes(self) -> bool:
+        """Whether an event that gets no label is learnt all the same."""
+        return self.on_timeout != "drop"
+
+    @property
+    def holds_back(self) -> bool:
+        """An assumed label is known only after the wait, so by default none is learnt sooner."""
+        return self.assumes if self.hold_back is None else self.hold_back
 
     @property
     def wait_length(self) -> float:

@@ -20,6 +20,8 @@ RULES = (
     "matched",
     "timed_out",
     "evicted",
+    "thinned",
+    "thinned_label",
     "duplicate_id",
     "duplicate_label",
     "early_label",
@@ -54,14 +56,16 @@ class JoinStatus:
     pending: int
     """Events that wait for a label, or are held back with one."""
     occupied: int
-    """Events whose `wait` is not over, learnt or not. This is what `capacity` caps."""
+    """The same. This is what `capacity` caps."""
     capacity: int
     mean_delay: float | None
     """Seconds (or events) from an event to its label."""
     counts: Mapping[str, int]
     """How often each of `RULES` applied."""
     labels_missing: bool = False
-    """Whether events have kept coming for unusually long since the last label."""
+    """Whether labels have stopped, never started, or are far fewer than usual."""
+    admitted_share: float = 1.0
+    """The share of events that may wait. It is below 1 where they would not all fit."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def shard_of(shards: Sequence[Task | Estimator], key: str | None) -> int:
 
 def split_keys(tasks: Iterable[Task]) -> list[str]:
     """Return the keys that several shards have met, and so have learnt in pieces."""
-    shards = Counter(key for task in tasks for key in task.keys())  # noqa: SIM118
+    shards = Counter(key for task in tasks for key in task.visited_keys())
     return sorted(key for key, count in shards.items() if count > 1)
 
 

@@ -30,7 +30,7 @@ from ocostream.stream.results import Outcome, Reject, Status
 from ocostream.stream.state import identity
 from ocostream.stream.state import warm_start as warm
 from ocostream.stream.state.key_limits import KeyLimits
-from ocostream.stream.state.parts import Component, PartSet
+from ocostream.stream.state.parts import Component, PartSet, StoredTask
 from ocostream.stream.state.progress import Progress, read_task
 from ocostream.stream.state.task_models import TaskModels, stored_models
 from ocostream.stream.state.task_monitor import TaskMonitor
@@ -42,10 +42,18 @@ class Task:
     """Runs a job over batches. Results never depend on how the rows were cut into batches.
 
     `warm_start` is an estimator, an earlier task or all its shards, or the path of a checkpoint of
-    any of them. Only its models are taken, and it is left as it was.
+    any of them. It is left as it was. Its models are taken, and so are the events that a lone task
+    still waits for, if their labels can be matched under this job.
     """
 
     def __init__(self, job: Job, warm_start: WarmStart | None = None) -> None:
+        earlier = self._start(job, warm_start)
+        if len(earlier) == 1 and earlier[0].status().pending and _joins_alike(job, earlier[0].job):
+            self._inherit_waiting_events(earlier[0])
+
+    def _start(self, job: Job, warm_start: WarmStart | None) -> list[Task]:
+        """Take a warm start's models alone, and return the tasks that they came from."""
+        shards: list[Task] = []
         if isinstance(warm_start, str | os.PathLike):
             held = read_shards(warm_start)
             warm_start = list(held.values()) if isinstance(held, dict) else held
@@ -62,6 +70,20 @@ class Task:
         if job.columns.key is None:
             models.add(None)
         self._assemble(job, roles, models)
+        return shards
+
+    def _inherit_waiting_events(self, earlier: Task) -> None:
+        assert self._join and earlier._join
+        self._models.succeed(earlier._models, earlier._join.feature_keys())
+        self._models.unvisited = set(self.keys())
+        self._join.restore(
+            StoredTask(earlier.job, earlier._parts.whole(), {}, self.model_set.stages)
+        )
+        self._join.serve_again(
+            self._models.served_in_place_of(earlier._models, earlier._join.events)
+        )
+        self._join.count_afresh()
+        self._parts.outdate(self._parts.whole())
 
     def _assemble(self, job: Job, roles: Roles, models: TaskModels) -> None:
         """Make the components. Whatever is listed here is stored, restored and erased from."""
@@ -156,6 +178,10 @@ class Task:
         """Return the keys met so far, as text and in order. A job without `key` has none."""
         return [key for key in self.model_set.keys if key is not None]
 
+    def visited_keys(self) -> list[str]:
+        """Return `keys`, less those that only a warm start's waiting events have had."""
+        return [key for key in self.keys() if key not in self._models.unvisited]
+
     def unmet_keys(self) -> list[str]:
         """Return the keys that a warm start has a model for, and that no event has had yet."""
         return [key for key in self.model_set.unmet if key is not None]
@@ -218,7 +244,8 @@ class Task:
         Only the models of `keys` are taken, if that is given, and a mapping says from which shard.
         A key that has none starts afresh.
         """
-        task, stored = Task(job, warm_start), read_task(parts := self.parts())
+        task, stored = Task.__new__(Task), read_task(parts := self.parts())
+        task._start(job, warm_start)
         models, unmet = task._models, task.model_set.unmet
         identity.check_replaceable(job, self.job, models.prototype)
         identity.check_waiting_events_stay(job, stored)
@@ -227,25 +254,26 @@ class Task:
         for key, origin in keys.items() if isinstance(keys, Mapping) else ():
             unmet[key] = origin.model_set.state_of(key) or unmet[key]
         models.succeed(self._models, self._join.feature_keys() if self._join else np.zeros(0, int))
+        models.unvisited = set(self._models.unvisited)
         roles = task._roles.with_negative_class_of(self._roles)
         classes = roles.meet_classes_of(self._roles)
         task._assemble(job, roles, models)
-        if self._join:
-            served = models.served_in_place_of(self._models, self._join.events)
-            parts |= self._join.parts_for(served, classes)
         if classes is not None or task.model_set.spec.objective != self.model_set.spec.objective:
             stored.progress["examples"] = 0  # the figures start afresh
         parts.pop("key_limits", None)
         models.unlearnt_examples = stored.progress["examples"]
         for component in task._components:
             if component is not models:
-                component.restore(stored)
+                component.restore(stored._replace(changed_stages=task.model_set.stages))
+        if self._join and task._join:
+            served = models.served_in_place_of(self._models, self._join.events)
+            task._join.serve_again(served.take(slice(task._join.status().occupied)), classes)
         task._parts.outdate(self._parts.whole())
         return task
 
     def parts(self) -> dict[str, State]:
         """Return a copy of the whole state, in named parts."""
-        return {name: part for name, part in self._parts.whole().items() if part is not None}
+        return dict(self._parts.whole())
 
     def changed_parts(self) -> Mapping[str, State | None]:
         """Return the parts that changed since the last call or a restore. None means deleted.
@@ -343,8 +371,14 @@ def restore_shards(body: State, job: Job | None = None) -> dict[str, Task]:
         return {"0": task}
 
 
+def _joins_alike(job: Job, earlier: Job) -> bool:
+    """Whether a label under one job would find an event that waits under the other."""
+    one, other = ((j.columns.id, j.columns.key, j.counts_events) for j in (job, earlier))
+    return bool(job.labels and job.columns.id) and one == other
+
+
 def _layout(job: Job) -> tuple[object, ...]:
     """Return the settings that parts other than the job's own depend on."""
     of_meter = job.window, job.baselines, job.model.threshold
     of_models = job.model.max_features, job.model.coverage
-    return of_meter, bool(job.labels), job.counts_events, of_models
+    return of_meter, job.labels, job.counts_events, of_models

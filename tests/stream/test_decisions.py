@@ -1,5 +1,6 @@
 """`threshold` and `negative_rate`, and the precision and recall that go with them."""
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -7,8 +8,9 @@ from sklearn import metrics
 
 import ocostream
 from ocostream.stream import Columns, Job, Model, Task
+from ocostream.stream.scoring import Scorer
 from ocostream_connectors.report import summarize
-from tests.stream.rig import Store
+from tests.stream.rig import Store, event, feed, joining, label
 
 
 def job(**settings):
@@ -117,3 +119,26 @@ def test_a_new_threshold_keeps_the_model_and_restarts_only_its_own_figures():
 def test_a_setting_that_makes_no_sense_is_named(settings):
     with pytest.raises(ocostream.InputError, match=f"`{[*settings][-1]}`"):
         Model(**settings)
+
+
+@pytest.mark.parametrize(
+    ("model", "blind"),
+    [
+        (Model(threshold=0.05), {"prediction": False, "probability": 0.5}),
+        (Model(threshold=0.05, trees=True), {"prediction": False, "probability": 0.5}),
+        (Model("regression", coverage=0.9), {"prediction": None, "lower": None, "upper": None}),
+        (Model("experts"), {"prediction": None}),
+        (Model("multiclass"), {"prediction": None, "probability": 0.0}),
+    ],
+)
+def test_a_model_that_has_learnt_nothing_says_so_and_flags_nothing(model, blind):
+    task = Task(msgspec.structs.replace(joining("shop"), model=model))
+    events = [event(n, n, shop=shop) for n, shop in enumerate("aaab")]
+    messages = [*events[:2], label(0, 1, 1, shop="a"), *events[2:]]
+    served = feed(task, messages).predictions.drop_columns(["id", "key"]).to_pylist()
+    assert [answer["examples"] for answer in served] == [0, 0, 1, 0]
+    assert served[0] == served[3] == blind | {"examples": 0}
+    assert served[2]["prediction"] not in (None, False)
+    assert Scorer([task]).score([{"shop": "c", "x": 1.0}]) == [{"key": "c"} | served[0]]
+    if model.threshold:
+        assert task.estimator("b").predict_one({"x": 1.0}) is False

@@ -5,10 +5,13 @@ import math
 import numpy as np
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from ocostream import ParameterFreeClassifier
 from ocostream.errors import InputError
-from ocostream.stream import Columns, Job, Labels, Task, run_arrow
+from ocostream.models.steps import LEARN, MEASURE, SEE
+from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
+from ocostream.stream.join import Join
 from ocostream.stream.process.roles import find_labels
 from tests.stream.rig import HOUR, Store, batch_of, counts, event, feed, joining, label, reasons
 
@@ -59,14 +62,20 @@ def test_an_event_that_brings_its_target_does_not_wait():
     assert (task.status().examples, task.status().pending) == (1, 0)
 
 
-@pytest.mark.parametrize(("on_timeout", "mean_label"), [("drop", None), (False, 0), ("yes", 1)])
+@pytest.mark.parametrize(("on_timeout", "mean_label"), [("drop", 5), (0, 2.5), (1, 3)])
 def test_a_timeout_drops_the_event_or_assumes_a_label(on_timeout, mean_label):
-    task = after([event("a", 0), *time_passes(HOUR)], on_timeout=on_timeout)
-    assert task.status().pending == 1
-    feed(task, time_passes(HOUR + 1))
-    running = task.status().reading.running
+    messages = [event("a", 0), event("b", 1), label("b", 2, 5), label("c", HOUR, 0)]
+    task = after(messages, kind="regression", on_timeout=on_timeout)
+    assert "timed_out" not in counts(task)
+    feed(task, [label("d", HOUR + 2, 0)])
     assert (counts(task)["timed_out"], task.status().pending) == (1, 0)
-    assert (running and running.mean_label) == mean_label
+    assert task.status().reading.running.mean_label == mean_label
+
+
+def test_no_label_is_assumed_until_one_has_matched():
+    task = after([event(n, 60 * n) for n in range(200)], on_timeout=False)
+    assert (task.status().examples, task.status().join.labels_missing) == (0, True)
+    assert counts(task) == {"timed_out": 139, "label_outage": 139}
 
 
 def test_an_unknown_timeout_label_is_refused():
@@ -161,11 +170,38 @@ def test_an_event_from_the_past_still_gets_a_whole_wait():
     assert counts(task) == {"matched": 1, "late_event": 1}
 
 
-def test_at_the_cap_the_oldest_event_ends_its_wait():
-    task = after([event(n, n) for n in range(5)], max_pending=3, on_timeout=False)
-    assert (task.status().pending, task.status().examples) == (3, 2)
-    feed(task, [label(1, 9), label(2, 9)])
-    assert counts(task) == {"evicted": 2, "late_label": 1, "matched": 1}
+def test_at_the_cap_a_share_of_the_events_wait_and_the_rest_go_unlearnt():
+    task = after([event(n, n / 10) for n in range(5000)], max_pending=100, on_timeout=False)
+    pending, before = task.status().pending, counts(task)
+    assert 60 < pending <= 100 and task.status().examples == 0
+    assert before["evicted"] + before["thinned"] == 5000 - pending
+    assert task.status().join.admitted_share == pytest.approx(pending / 5000, rel=0.3)
+    feed(task, [label(n, 600) for n in range(5000)])
+    assert counts(task)["matched"] == pending
+    assert counts(task)["thinned_label"] > 4700 and "unmatched_label" not in counts(task)
+
+
+def test_a_generous_wait_costs_nothing_where_labels_come_soon():
+    labelled = ([event(n, n), *[label(n - 20, n)] * (n >= 20 and n % 100 > 0)] for n in range(3000))
+    task = after([m for messages in labelled for m in messages], max_pending=100, wait="30d")
+    assert counts(task) == {"matched": 2951}
+
+
+@pytest.mark.parametrize("first", [{}, {"y": False}])
+def test_an_update_of_the_whole_row_is_its_event_s_label(first):
+    task, update = Task(joining(on_timeout=False)), event("a", 0, y=True, x=0.0, note="returned")
+    outcome = feed(task, [event("a", 0, **first), event("b", 1), update, event("c", 2)])
+    assert outcome.predictions["id"].to_pylist() == ["a", "b", "c"]
+    assert outcome.rows.tolist() == [0, 1, 3]
+    feed(task, [*time_passes(HOUR), *time_passes(HOUR + 5)])
+    assert (counts(task)["matched"], "duplicate_id" in counts(task)) == (1, False)
+    assert task.status().reading.running.mean_label == pytest.approx(1 / 3)
+    assert task.estimator().weights.keys() == {"x"}
+
+
+def test_an_event_that_is_sent_again_with_its_own_label_is_a_duplicate():
+    task = after([event("a", 0, y=True), event("a", 0, y=True)])
+    assert (task.status().predictions, counts(task)) == (2, {"duplicate_id": 1})
 
 
 def test_one_timestamp_from_the_far_future_expires_nothing():
@@ -270,3 +306,37 @@ def test_fast_positives_skew_the_model_unless_held_back(hold_back):
         assert served[4000:].mean() == pytest.approx(0.025, abs=0.01)
     else:
         assert served[:2000].mean() > 0.8
+
+
+def test_a_label_is_seen_when_it_comes_though_it_is_learnt_after_the_wait(monkeypatch):
+    task, steps, admit = Task(joining(on_timeout=False, on_duplicate="last")), [], Join.admit
+
+    def noting(*arguments):
+        schedule = admit(*arguments)
+        steps.extend(
+            zip(schedule.steps.action.tolist(), schedule.seen_labels.tolist(), strict=True)
+        )
+        return schedule
+
+    monkeypatch.setattr(Join, "admit", noting)
+    messages = [event("a", 0), event("b", 1), label("a", 2), label("a", 3, False)]
+    feed(task, [*messages, *time_passes(HOUR), *time_passes(HOUR + 5)])
+    assert steps[2:] == [(SEE, 1), (MEASURE | LEARN, 0), (SEE | MEASURE | LEARN, 0)]
+
+
+@pytest.mark.parametrize("key", [None, "shop"])
+@pytest.mark.parametrize("trees", [False, True])
+def test_a_warm_start_brings_the_events_that_still_wait(key, trees, tmp_path):
+    job, shop = joining(key, on_timeout=False), {"shop": "north"} if key else {}
+    earlier = Task(job)
+    feed(earlier, [event(n, n, **shop) for n in range(40)] + [label(0, 50, **shop)])
+    earlier.save(tmp_path / "earlier.ckpt")
+    task, store = Task(replace(job, model=Model(trees=trees)), tmp_path / "earlier.ckpt"), Store()
+    store.commit(task)
+    task = store.restore(None)
+    assert (task.status().pending, counts(task), task.visited_keys()) == (40, {}, [])
+    later = [event(n, 60 * n, **shop) for n in range(40, 70)]
+    feed(task, [label(n, 60, **shop) for n in range(4, 40, 4)] + later)
+    assert (counts(task)["matched"], task.status().examples) == (9, 40)
+    assert task.status().reading.running.mean_label == 0.25
+    assert task.visited_keys() == task.keys() and earlier.status().pending == 40

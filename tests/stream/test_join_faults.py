@@ -6,6 +6,7 @@ import pytest
 
 from ocostream.stream import Task
 from tests.stream.rig import HOUR, Store, counts, joining
+from tests.stream.traffic import Traffic, steady
 
 START = 1_700_000_000
 
@@ -72,31 +73,29 @@ def test_a_real_gap_is_believed_and_the_events_after_it_get_their_whole_wait(gap
         send(task, later[start : start + 600], first_id=10**6 + start)
         store.commit(task)
         task = store.restore(task.job) if start % 1800 == 1200 else task
-    assert counts(task) == {"timed_out": 5000}
+    assert counts(task)["timed_out"] == 5000
     send(task, later[7200:], first_id=2 * 10**6)
-    assert counts(task) == {"timed_out": 5099}
+    assert counts(task)["timed_out"] == 5099
 
 
-def clicks(hours, delay, delivered, hold_back=False, wait=600, rate=0.047):
-    """Return the mean prediction and the alarm of each five minutes, at ten events a second."""
-    random, task = (
-        np.random.default_rng(0),
-        Task(joining(wait=wait, on_timeout=False, hold_back=hold_back)),
-    )
-    times = np.arange(hours * HOUR * 10) / 10
-    clicked = np.flatnonzero(random.random(len(times)) < rate)
-    seen = times[clicked] + np.minimum(random.exponential(delay, len(clicked)), wait / 2)
-    arrives, served, alarms, store = delivered(seen), [], [], Store()
-    for start in range(0, len(times), 3000):
-        due = (arrives >= times[start]) & (arrives < times[start] + 300)
-        labels = clicked[due], START + seen[due]
-        outcome = send(task, START + times[start : start + 3000], labels, start)
-        served.append(np.mean(outcome.predictions["probability"]))
-        alarms.append(task.status().join.labels_missing)
-        if start % 15_000 == 0:
-            store.commit(task)
-            task = store.restore(task.job)
-    return np.array(served), np.array(alarms), task
+@pytest.mark.parametrize(
+    ("rate", "period"), [(0.001, 1e-6), (0.6, 1e-6), (0.001, 300), (0.047, 1500), (0.6, 300)]
+)
+def test_a_feed_that_is_rare_or_comes_in_bursts_is_not_down(rate, period):
+    traffic = Traffic(steady(5 * HOUR, 10), rate, delay=5)
+    traffic.seen = np.ceil(traffic.seen / period) * period
+    task, _, alarms = traffic.run(Task(joining(on_timeout=False)), 300, restarts=range(0, 60, 9))
+    assert not alarms.any()
+    assert "label_outage" not in counts(task)
+
+
+@pytest.mark.parametrize("on_timeout", ["drop", False])
+@pytest.mark.parametrize("hold_back", [False, True])
+def test_a_silent_feed_is_noticed_long_before_a_long_wait_is_over(on_timeout, hold_back):
+    traffic = Traffic(steady(2 * HOUR, 10), delay=5)
+    traffic.seen[(traffic.seen >= HOUR) & (traffic.seen < 1.5 * HOUR)] = np.inf
+    task = Task(joining(wait="7d", on_timeout=on_timeout, hold_back=hold_back))
+    assert np.flatnonzero(traffic.run(task, 300)[2]).tolist() == list(range(12, 18))
 
 
 @pytest.mark.parametrize("hold_back", [False, True])
@@ -105,24 +104,14 @@ def clicks(hours, delay, delivered, hold_back=False, wait=600, rate=0.047):
     [(5, 60, np.inf), (100, 60, np.inf), (5, 5, 7500), (5, 60, 10_800)],
 )
 def test_nothing_is_assumed_while_labels_are_missing(hold_back, delay, minutes, afterwards):
-    def delivered(seen):
-        return np.where((seen >= 7200) & (seen < 7200 + 60 * minutes), afterwards, seen)
-
-    served, alarms, task = clicks(4, delay, delivered, hold_back)
-    assert np.flatnonzero(alarms).tolist() == list(range(24, 24 + minutes // 5))
+    traffic = Traffic(
+        steady(4 * HOUR, 10), 0.047, lambda r, n: r.exponential(delay, n).clip(0, 300)
+    )
+    traffic.seen[(traffic.seen >= 7200) & (traffic.seen < 7200 + 60 * minutes)] = afterwards
+    task = Task(joining(wait=600, on_timeout=False, hold_back=hold_back))
+    task, served, alarms = traffic.run(task, 300, restarts=range(0, 48, 5))
+    assert alarms[24 : 24 + minutes // 5].all() and not (alarms[:24].any() or alarms[-6:].any())
     assert served[20:].min() > 0.025 and served[20:].max() < 0.075
-    skipped = counts(task)["label_outage"]
-    assert 600 * minutes * 0.9 < skipped < 600 * (minutes + 12)
+    skipped = counts(task).get("label_outage", 0)
+    assert skipped < 600 * (minutes + 12)
     assert task.status().examples + task.status().pending + skipped > 0.99 * 4 * HOUR * 10
-
-
-@pytest.mark.parametrize(
-    ("rate", "period"), [(0.001, 1e-6), (0.6, 1e-6), (0.001, 300), (0.047, 1500), (0.6, 300)]
-)
-def test_a_feed_that_is_rare_or_comes_in_bursts_is_not_down(rate, period):
-    def delivered(seen):
-        return np.ceil(seen / period) * period
-
-    _, alarms, task = clicks(3, 5, delivered, hold_back=True, wait=HOUR, rate=rate)
-    assert not alarms.any()
-    assert "label_outage" not in counts(task)

@@ -107,7 +107,8 @@ def test_waiting_events_are_bounded_in_bytes_whatever_gaps_their_batch_has():
     for start in range(0, 2000, 40):
         feed(pieces, events[start : start + 40])
     assert whole.status().join == pieces.status().join
-    assert 500 < whole.status().pending == 2000 - whole.status().join.counts["evicted"] < 1250
+    count = whole.status().join.counts
+    assert 500 < whole.status().pending == 2000 - count["evicted"] - count["thinned"] < 1250
 
 
 def test_long_categories_are_not_remembered_without_end():

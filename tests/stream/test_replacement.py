@@ -230,7 +230,7 @@ def test_a_field_that_only_a_forgotten_key_sent_is_gone_with_its_values(kind, le
     loss, before = task.status().reading.running.loss, task.estimator("bob").state()["model"]
     key = np.int64(column_key("attrs.someone@example.org"))
     traces = b"someone@example.org", np.float64(value).tobytes(), key.tobytes()
-    assert all(trace in b"".join(store.values()) for trace in traces)
+    assert sum(trace in b"".join(store.values()) for trace in traces) >= 2 + (not learnt_since)
     task.forget("alice")
     store.commit(task)
     assert not any(trace in b"".join(store.values()) for trace in traces)

@@ -30,7 +30,7 @@ def run(job, messages, cuts=(), restarts=0.0):
     served, rejected = [], []
     for start, stop in itertools.pairwise([0, *cuts, len(messages)]):
         outcome = feed(task, messages[start:stop])
-        served += outcome.predictions.columns[-1].to_pylist()
+        served += outcome.predictions.columns[-2].to_pylist()
         rejected += [(start + reject.row, reject.reason) for reject in outcome.rejects]
         if random.random() < 3 * restarts:
             store.commit(task)
@@ -59,13 +59,14 @@ def test_every_event_and_label_is_accounted_for(job):
     count = task.status().join.counts
     labels = sum("seen" in message for message in messages)
     fates = ("matched", "duplicate_label", "late_label", "unmatched_label")
-    assert labels == sum(count[fate] for fate in fates)
+    assert labels == sum(count[fate] for fate in (*fates, "thinned_label"))
     assert all(count[fate] for fate in (*fates, "early_label", "duplicate_id"))
-    assumed = count["timed_out"] if job.labels.on_timeout is False else 0
-    assert (task.status().examples, task.status().pending) == (count["matched"] + assumed, 2)
-    if not job.labels.hold_back:
-        ends = count["matched"] + count["timed_out"] + count["duplicate_id"]
-        assert len(outcome.predictions) == ends
+    status = task.status()
+    dropped = count["timed_out"] * (not job.labels.assumes) + count["label_outage"]
+    unjoined = count["duplicate_id"] + count["thinned"] + count["evicted"]
+    assert status.predictions == status.examples + status.pending + dropped + unjoined
+    assert status.predictions == len(outcome.predictions) + 2
+    assert status.pending <= 2 or job.labels.assumes  # whose last events may be in doubt
 
 
 @pytest.mark.parametrize("kind", ["logistic", "regression", "experts"])

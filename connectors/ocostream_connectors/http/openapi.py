@@ -16,14 +16,15 @@ _SCHEMAS = {
     "Prediction": {
         "type": "object",
         "description": "The fields of the job's prediction messages, kept columns included.",
-        "required": ["prediction"],
+        "required": ["prediction", "examples"],
         "properties": {
             "id": {"description": "The event's own, if it has one."},
             "key": {"description": "The event's own, where there is a model for each key."},
             "prediction": {"type": ["boolean", "number", "string", "null"]},
             "probability": _NUMBER | {"description": "From a classifier."},
-            "lower": _NUMBER | {"description": "With `coverage`."},
-            "upper": _NUMBER | {"description": "With `coverage`."},
+            "lower": {"type": ["number", "null"], "description": "With `coverage`."},
+            "upper": {"type": ["number", "null"], "description": "With `coverage`."},
+            "examples": {"type": "integer", "description": "How many its model had learnt."},
             "reasons": {
                 "type": "object",
                 "description": "With `explain`: each column's part of the margin, largest first.",

@@ -15,7 +15,7 @@ from ocostream.core.vectors import copy
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, scaler
 from ocostream.models.linear.labels import ClassLabels, Example, QuantityLabels, labels_for
-from ocostream.models.served import Column
+from ocostream.models.served import Column, Examples
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import LEARN, PREDICT
 from ocostream.models.units import WeightUnit, weight_unit
@@ -30,6 +30,7 @@ _CLIP_FOR_CLASSES, _CLIP_FOR_QUANTITIES = 6.0, 50.0
 class LinearColumns(NamedTuple):
     prediction: Floats
     margin: Floats
+    examples: Examples
     members: Annotated[Floats, Column(is_for_late_labels=True)]
     """The margin of each member of a blend."""
 
@@ -52,6 +53,7 @@ class LinearModel(NamedTuple):
         x = self.scaler.row(raw)
         margin = self.learner.dot(x)
         if action & PREDICT:
+            own.examples[t] = totals.examples
             own.margin[t] = self.labels.offset() + self.labels.unit() * margin
             own.prediction[t] = self.labels.link(own.margin[t])
             copy(own.members[t], members)

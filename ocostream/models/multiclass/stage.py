@@ -19,7 +19,7 @@ from ocostream.features.raw import starts_of
 from ocostream.models.explanations.contributions import Contributions, joined
 from ocostream.models.linear.stage import LinearStage
 from ocostream.models.multiclass.softmax import Softmax, log_softmax, softmax
-from ocostream.models.served import Column, unserved
+from ocostream.models.served import Column, Examples, unserved
 from ocostream.models.spec import ModelSpec
 from ocostream.models.stage import BaseStage, Shared
 from ocostream.models.steps import LEARN, PREDICT, StepBatch, Steps, pin, steps_of
@@ -38,6 +38,7 @@ _STEPS_AT_ONCE = 4096  # of all the classes' models together, while readers wait
 @compiled
 class ClassColumns(NamedTuple):
     log_probabilities: LogProbabilities
+    examples: Examples
     odds: Annotated[Singles, Column(np.float32)]
     """The log of the odds that each class's own model gave it."""
 
@@ -202,7 +203,7 @@ def _join(
         head, t = softmaxes[steps.model[i]], steps.row[i]
         logs, odds = own.log_probabilities[t], own.odds[t]
         if steps.action[i] & PREDICT:
-            count = starts[i + 1] - starts[i]
+            count, own.examples[t] = starts[i + 1] - starts[i], head.totals[0].examples
             for k in range(len(odds)):
                 odds[k] = _log_odds(chances[starts[i] + k]) if k < count else 0.0
             log_softmax(odds[:count], head.totals[0].sharpness, logs)

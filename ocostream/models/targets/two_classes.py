@@ -61,7 +61,8 @@ class TwoClasses(Target):
 
     def answers(self, served: Served) -> dict[str, Array]:
         chances = self.decision.probability(served["prediction"].copy())
-        return {"prediction": chances >= self.decision.threshold, "probability": chances}
+        is_flagged = (chances >= self.decision.threshold) & (served["examples"] > 0)
+        return {"prediction": is_flagged, "probability": chances}
 
 
 class Probability(TwoClasses):

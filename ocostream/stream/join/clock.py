@@ -11,7 +11,7 @@ from ocostream.schema.batch.cells import NO_TIME
 PATIENCE = 1000
 """How many messages a leap past the whole wait, or back, must outnumber."""
 
-_USUAL_MESSAGES = 8  # a step that would hold no more than these is ordinary
+USUAL_MESSAGES = 8  # a step that would hold no more than these is ordinary
 _STEPS_A_WAIT = 100  # and so is one this small
 _VOTES_A_BLOCK = 4
 
@@ -79,7 +79,7 @@ def tick(clock: Records, time: int, wait: int, waiting: int) -> bool:
 
 @inlined
 def _is_ordinary(step: int, wait: int, waiting: int) -> bool:
-    is_small = step <= wait // _STEPS_A_WAIT or step / wait * waiting <= _USUAL_MESSAGES
+    is_small = step <= wait // _STEPS_A_WAIT or step / wait * waiting <= USUAL_MESSAGES
     return step <= wait and is_small
 
 

@@ -11,25 +11,36 @@ import numpy as np
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, stored
 from ocostream.compiler.arrays import Floats, Ints, Records, all_within
-from ocostream.meter.reading import PREVIOUS
-from ocostream.models.model_set import NO_MODEL, ModelSet
+from ocostream.models.model_set import ModelSet
 from ocostream.models.served import Served
-from ocostream.models.steps import LEARN, Steps
+from ocostream.models.steps import MEASURE, Steps
 from ocostream.models.targets import MAX_CLASSES
 from ocostream.schema.event.values import MICROSECONDS
 from ocostream.stream.job import Job, Labels
-from ocostream.stream.join.backlog import Backlog
+from ocostream.stream.join.backlog import Backlog, without_gaps
 from ocostream.stream.join.clock import new_clock
-from ocostream.stream.join.feed import is_down, new_feed
-from ocostream.stream.join.id_log import DUPLICATE, HELD, WAITING, IdLog
-from ocostream.stream.join.rules import COUNTS, Arrivals, Matcher, Plan, match
+from ocostream.stream.join.feed import feed
+from ocostream.stream.join.queue import StoredQueue
+from ocostream.stream.join.rules import (
+    COUNTS,
+    TALLIES,
+    TOTALS,
+    Arrivals,
+    Matcher,
+    Plan,
+    Settings,
+    match,
+)
+from ocostream.stream.join.thinning import thinning
 from ocostream.stream.process.events import Events
-from ocostream.stream.results import RULES, JoinStatus
+from ocostream.stream.results import JoinStatus
 from ocostream.stream.state.parts import Component, StoredTask
 
-_JOIN = stored("join")
+_JOIN = stored("join", version=2)
 _BYTES_A_VALUE = 40  # a key and a value, 2.5 times over while the buffers grow
-_VALUES_AN_EVENT = 20  # its entries in the rings and the plan take as much as this many
+_VALUES_AN_EVENT = 20  # its entries in the queues and the plan take as much as this many
+_PATIENCE_SECONDS, _PATIENCE_WAITS = 6 * 3600, 12  # the second is for a clock that counts events
+_OF_WAITING_EVENTS = ("wait", "weight", "came_labelled", "is_untaught")
 
 
 class Schedule(NamedTuple):
@@ -37,6 +48,8 @@ class Schedule(NamedTuple):
 
     events: Events
     steps: Steps
+    seen_labels: Floats
+    """By step, the label that it SEEs. A later one may yet replace that, and be the one learnt."""
     label_delays: Floats
 
 
@@ -44,28 +57,34 @@ class Join(Component):
     """Decides when each event is learnt. `assumed` is the label of one that times out, or NaN."""
 
     def __init__(self, job: Job, assumed: float, models: ModelSet) -> None:
-        self._settings = settings = job.labels or Labels()
-        self._assumed = assumed
-        self._serves_probabilities = job.model.classifies
+        self._job, self._models, labels = job, models, job.labels or Labels()
         self._ticks_a_unit = 1 if job.counts_events else MICROSECONDS
-        self._wait = math.ceil(settings.wait_length * self._ticks_a_unit)
-        self._counts_events = job.counts_events
-        self._backlog = Backlog(models, [*job.baselines, PREVIOUS])
-        self._id_logs = {name: IdLog(name) for name in ("events", "labels")}
-        self._stores: list[Backlog | IdLog] = [self._backlog, *self._id_logs.values()]
-        self._clock, self._doubted_from = new_clock(), np.zeros(2, np.int64)
-        self._feed = new_feed()
-        most_bytes = job.model.max_megabytes * 10**6 - job.max_model_bytes
-        self._most_values = most_bytes // _BYTES_A_VALUE
+        wait = math.ceil(labels.wait_length * self._ticks_a_unit)
+        most_values = (job.model.max_megabytes * 10**6 - job.max_model_bytes) // _BYTES_A_VALUE
         # At its widest, as the figure must never change.
-        widest = [
-            c for stage in models.stages.values() for c in stage.columns(MAX_CLASSES).values()
-        ]
+        widest = [c for s in models.stages.values() for c in s.columns(MAX_CLASSES).values()]
         floats = sum(np.zeros(column.shape, column.dtype).nbytes for column in widest) // 8
-        self._values_an_event = _VALUES_AN_EVENT + (floats + len(job.baselines)) // 2
-        self._counts = np.zeros(1, COUNTS)
-        self._total_delay = 0.0
-        self._plan = _plan(0)
+        self._settings = Settings(
+            wait,
+            labels.max_pending,
+            most_values,
+            _VALUES_AN_EVENT + (floats + len(job.baselines)) // 2,
+            min(labels.max_pending, most_values // _VALUES_AN_EVENT),
+            assumed,
+            labels.holds_back,
+            labels.on_duplicate == "last",
+        )
+        self._backlog = Backlog(models, job.baselines)
+        self._waiting = StoredQueue("waiting", _OF_WAITING_EVENTS)
+        self._past, self._early = (
+            StoredQueue("past", ["came_labelled"]),
+            StoredQueue("early", ["weight"]),
+        )
+        self._queues = {queue.name: queue for queue in (self._waiting, self._past, self._early)}
+        patience = _PATIENCE_WAITS * wait if job.counts_events else _PATIENCE_SECONDS * MICROSECONDS
+        self._clock, self._feed, self._thinning = new_clock(), feed(patience), thinning()
+        self._counts, self._totals = np.zeros(1, COUNTS), np.zeros(1, TOTALS)
+        self._tallies, self._plan = np.zeros(1, TALLIES), _plan(0)
         self._changed = True
 
     def admit(
@@ -79,152 +98,160 @@ class Join(Component):
     ) -> Schedule:
         """Take messages in order, with `events` for those that are not labels.
 
-        Without `times`, the clock counts events.
+        Without `times`, the clock counts events. One that turns out to be a label is not predicted.
         """
-        backlog, (log, early) = self._backlog, self._id_logs.values()
-        n_events = len(events.models)
+        events, n_events = without_gaps(events), len(events.models)
         self._changed |= len(ids) > 0
         if times is None:
-            times = backlog.live.stop + np.cumsum(~is_label)
-        backlog.append(events)
-        log.reserve(n_events)
-        early.reserve(len(ids) - n_events)
-        most_steps = len(backlog.live) + len(ids)
-        if len(self._plan.events) < most_steps:
-            self._plan = _plan(2 * most_steps)
+            times = self._totals["events"] + np.cumsum(~is_label)
+        self._totals["events"] += n_events
+        self._make_room(events, len(ids))
+        self._backlog.append(events)
         match(self._matcher(), Arrivals(is_label, ids, times, labels, weights))
-        backlog.release(log.ring.expired())
 
-        plan, counts, events = self._plan, self._counts[0], backlog.events
-        rows, actions = (plan.events[: counts.steps] - backlog.first, plan.actions[: counts.steps])
-        learning = actions == LEARN
-        events.labels[rows[learning]] = plan.labels[: counts.steps][learning]
-        reweighed = learning & ~np.isnan(plan.weights[: counts.steps])
-        events.weights[rows[reweighed]] = plan.weights[: counts.steps][reweighed]
-        delays = plan.delays[: counts.delays]
-        self._total_delay += float(delays.sum())
-        steps = Steps(rows, events.models[rows], actions)
-        return Schedule(events, steps, delays / self._ticks_a_unit)
+        tallies, events = self._tallies[0], self._backlog.events
+        plan, planned = self._plan, slice(tallies.steps)
+        rows, actions = plan.events[planned], plan.actions[planned]
+        labels, weights = plan.labels[planned], plan.weights[planned]
+        is_measured = actions & MEASURE > 0
+        events.labels[rows[is_measured]] = labels[is_measured]
+        is_reweighed = is_measured & ~np.isnan(weights)
+        events.weights[rows[is_reweighed]] = weights[is_reweighed]
+        delays = self._plan.delays[: tallies.delays] / self._ticks_a_unit
+        return Schedule(events, Steps(rows, events.models[rows], actions), labels, delays)
 
     @property
     def events(self) -> Events:
-        """The events whose wait is not over. Those that were erased have `NO_MODEL`."""
-        return self._backlog.live_events
+        """A copy of the events that it holds."""
+        return self._backlog.events.take(self._waiting.positions())
+
+    @property
+    def waiting_models(self) -> Ints:
+        return self._backlog.events.models[self._waiting.positions()]
 
     def feature_keys(self) -> Ints:
         return self.events.feature_keys()
 
     def remove_models(self, is_removed: Mask) -> None:
-        models, numbers = (
-            self.events.models,
-            np.where(is_removed, NO_MODEL, np.cumsum(~is_removed) - 1),
-        )
-        moved = np.append(numbers, NO_MODEL)[models]
-        erased = np.flatnonzero((moved == NO_MODEL) & (models != NO_MODEL))
-        models[:] = moved
-        if len(erased):
-            fates = self._id_logs["events"].erase(self._backlog.live.start + erased)
-            self._counts["pending"] -= np.isin(fates, (WAITING, HELD)).sum()
-            self._backlog.erase(erased)
+        positions, models = self._waiting.positions(), self.waiting_models
+        self._backlog.events.models[positions] = (np.cumsum(~is_removed) - 1)[models]
+        self._waiting.entries["is_present"][positions[is_removed[models]]] = False
+        self._compact(self._backlog.events.take(positions[:0]))
 
-    def parts_for(self, served: Served, classes: Floats | None) -> dict[str, State]:
-        """Return the parts that would differ, had `events` been served this, and were class n
-        numbered `classes[n]`.
-        """
-        parts = self._backlog.parts_if_served(served)
+    def serve_again(self, served: Served, classes: Floats | None = None) -> None:
+        """Take it that `events` were served this, and that class n is now numbered `classes[n]`."""
+        for name, column in self._backlog.events.served.items():
+            column[self._waiting.positions()] = served[name]
         if classes is not None:
-            for log in self._id_logs.values():
-                parts |= log.relabelled_parts(classes)
-        return parts
+            for labels in (queue.entries["label"] for queue in self._queues.values()):
+                labels[~np.isnan(labels)] = classes[labels[~np.isnan(labels)].astype(int)]
+
+    def count_afresh(self) -> None:
+        self._counts[:], self._totals["delay"], self._changed = 0, 0.0, True
 
     def status(self) -> JoinStatus:
-        counts = {rule: int(self._counts[0][rule]) for rule in RULES}
-        matched = counts["matched"]
+        counts, length = _fields(self._counts), self._waiting.queue.length()
+        matched, delay = counts["matched"], float(self._totals[0].delay)
         return JoinStatus(
-            pending=int(self._counts[0].pending),
-            occupied=len(self._backlog.live),
-            capacity=self._settings.max_pending,
-            mean_delay=self._total_delay / self._ticks_a_unit / matched if matched else None,
+            pending=length,
+            occupied=length,
+            capacity=self._settings.most_events,
+            mean_delay=delay / self._ticks_a_unit / matched if matched else None,
             counts=counts,
-            labels_missing=is_down(self._feed),
+            labels_missing=self._feed.is_missing(counts["timed_out"]),
+            admitted_share=float(self._thinning.totals[0].share),
         )
 
     def part_names(self) -> list[str]:
-        return ["join", *(name for store in self._stores for name in store.part_names())]
+        return ["join", *(name for queue in self._queues.values() for name in queue.part_names())]
 
     def take_changes(self) -> list[str]:
         if not self._changed:
             return []
         self._changed = False
-        return ["join", *(name for store in self._stores for name in store.take_changes())]
+        return ["join", *(name for queue in self._queues.values() for name in queue.take_changes())]
 
     def part(self, name: str) -> State | None:
         if name == "join":
-            fields = {
-                "clock": _fields(self._clock),
-                "doubted_from": self._doubted_from.tolist(),
-                "feed": _fields(self._feed),
-                "counts": dict(self.status().counts),
-                "total_delay": self._total_delay,
-                "cursors": {n: log.ring.cursors.tolist() for n, log in self._id_logs.items()},
-            }
-            return _JOIN.tag(fields)
-        if name.startswith("events.rows/"):
-            return self._backlog.part(name)
-        return self._id_logs[name.partition(".")[0]].part(name)
+            fields = {name: _fields(records) for name, records in self._records().items()}
+            queues = {name: queue.summary() for name, queue in self._queues.items()}
+            return _JOIN.tag({**fields, "queues": queues})
+        queue = self._queues[name.partition("/")[0]]
+        part = queue.part(name)
+        if part and queue is self._waiting:
+            part |= self._backlog.state(queue.positions_in(name))
+        return part
 
     def restore(self, stored: StoredTask) -> None:
-        if not stored.job.labels or stored.job.counts_events != self._counts_events:
+        before, now = stored.job.labels, self._job.labels or Labels()
+        if not before or stored.job.counts_events != self._job.counts_events:
             return
-        parts = stored.parts
-        state, self._changed = _JOIN.fields(parts["join"]), False
-        for records, name in (
-            (self._clock, "clock"),
-            (self._feed, "feed"),
-            (self._counts, "counts"),
-        ):
-            for field, value in state.get(name, {}).items():
+        state, self._changed = _JOIN.fields(stored.parts["join"]), False
+        for name, records in self._records().items():
+            for field, value in state[name].items():
                 records[field] = value
-        self._doubted_from[:] = state.get("doubted_from", 0)
-        self._total_delay = float(state["total_delay"])
-        for name, log in self._id_logs.items():
-            log.restore(state["cursors"][name], parts)
-        events = self._id_logs["events"]
-        self._backlog.restore(events.unexpired, stored)
-        if self._serves_probabilities and not all_within(self.events.served["prediction"], 0, 1):
-            raise ValueError("a pending row was served no probability")
-        fates = events.entries(events.unexpired)["fate"]
-        self._counts["pending"] = np.isin(fates, (WAITING, HELD)).sum()
-        if (fates[self.events.models == NO_MODEL] != DUPLICATE).any():
+        for name, queue in self._queues.items():
+            queue.restore(state["queues"][name], stored.parts)
+        for name in self._waiting.stored_names(stored.parts):
+            self._backlog.extend(stored.parts[name], stored)
+        entries, events = self._waiting.entries, self._backlog.events
+        if not all_within(events.models, 0, len(self._models) - 1):
             raise ValueError("a pending row has no model")
+        if self._job.model.classifies and not all_within(events.served["prediction"], 0, 1):
+            raise ValueError("a pending row was served no probability")
+        entries["wait"] = np.maximum(entries["wait"], self._settings.wait)  # none is cut short
+        # Of these events, one class was learnt or held under other rules than the other would be.
+        if now.assumes and (before.assumes, before.holds_back) != (True, now.holds_back):
+            entries["is_untaught"] = True
+        self._tally()
+
+    def _records(self) -> dict[str, Records]:
+        own = {"clock": self._clock, "counts": self._counts, "totals": self._totals}
+        return own | {"feed": self._feed.totals, "thinning": self._thinning.totals}
+
+    def _make_room(self, events: Events, n_messages: int) -> None:
+        n_events = len(events.models)
+        if not (self._waiting.has_room(n_events) and self._backlog.has_room(events)):
+            self._compact(events)
+        leaving = self._waiting.queue.length() + n_events
+        for queue, count in ((self._past, leaving), (self._early, n_messages)):
+            if not queue.has_room(count):
+                queue.compact(count)
+        if len(self._plan.events) < (most_steps := leaving + 2 * n_messages):
+            self._plan = _plan(2 * most_steps)
+
+    def _compact(self, coming: Events) -> None:
+        self._backlog.compact(self._waiting.compact(len(coming.models)), coming)
+        self._tally()
+
+    def _tally(self) -> None:
+        """Count anew what the rules keep count of, in a queue that has no gaps."""
+        entries, tallies = self._waiting.entries, self._tallies[0]
+        n_values = self._backlog.events.rows.starts[-1]
+        tallies["values"] = n_values + len(entries) * self._settings.values_an_event
+        tallies["labelled"] = np.count_nonzero(~np.isnan(entries["label"]))
+        tallies["cursor"] = entries["number"].searchsorted(self._totals[0].judged)
 
     def _matcher(self) -> Matcher:
-        events, early_labels = (log.ring for log in self._id_logs.values())
         return Matcher(
-            events,
-            early_labels,
-            self._clock,
-            self._doubted_from,
-            self._feed,
-            self._counts,
-            self._plan,
-            self._wait,
-            self._settings.max_pending,
+            self._settings,
+            self._waiting.queue,
             self._backlog.events.rows.starts,
-            self._backlog.first,
-            self._most_values,
-            self._values_an_event,
-            self._assumed,
-            self._settings.hold_back,
-            self._settings.on_duplicate == "last",
+            self._past.queue,
+            self._early.queue,
+            self._clock,
+            self._feed,
+            self._thinning,
+            self._counts,
+            self._totals,
+            self._tallies,
+            self._plan,
         )
 
 
 def count_pending(parts: Mapping[str, State]) -> int:
     """Return how many events of a stored join wait for a label, or are held back with one."""
-    events = IdLog("events")
-    events.restore(_JOIN.fields(parts["join"])["cursors"]["events"], parts)
-    return int(np.isin(events.entries(events.unexpired)["fate"], (WAITING, HELD)).sum())
+    return int(_JOIN.fields(parts["join"])["queues"]["waiting"][0])
 
 
 def _fields(records: Records) -> State:

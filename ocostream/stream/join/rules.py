@@ -11,23 +11,36 @@ from numpy.typing import NDArray
 from ocostream.arrow.buffers import Mask
 from ocostream.compiler.arrays import Floats, Ints, Records
 from ocostream.compiler.jit import compiled, kernel
-from ocostream.models.steps import LEARN, PREDICT
+from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE
 from ocostream.schema.batch.cells import NO_TIME
-from ocostream.stream.join.clock import tick
+from ocostream.stream.join.clock import USUAL_MESSAGES, tick
 from ocostream.stream.join.feed import (
-    AFTER_OUTAGE,
-    IN_OUTAGE,
-    affected,
-    is_down,
-    is_in_doubt,
-    note_label,
-    note_lag,
+    DISCARD,
+    HOLD,
+    LEARN_ALL,
+    Feed,
+    least_share,
 )
-from ocostream.stream.join.id_log import DUPLICATE, HELD, NOWHERE, SETTLED, WAITING, Ring
+from ocostream.stream.join.queue import NOWHERE, Queue
+from ocostream.stream.join.thinning import AFTER_A_CUT, Thinning
 from ocostream.stream.results import RULES
 
-COUNTS = np.dtype(
-    (np.record, [(name, np.int64) for name in (*RULES, "pending", "steps", "delays")])
+COUNTS = np.dtype((np.record, [(name, np.int64) for name in RULES]))
+TOTALS = np.dtype(
+    (
+        np.record,
+        [
+            ("events", np.int64),
+            ("delay", np.float64),
+            ("judged", np.int64),  # the number of the first event whose wait may not be over
+            ("cohort", np.int64),  # and of the first in the latest cohort
+            ("doubted_event", np.int64),  # the next of each queue when the clock's vote began
+            ("doubted_label", np.int64),
+        ],
+    )
+)
+TALLIES = np.dtype(
+    (np.record, [(name, np.int64) for name in ("values", "labelled", "cursor", "steps", "delays")])
 )
 
 
@@ -55,208 +68,272 @@ class Plan(NamedTuple):
 
 
 @compiled
-class Matcher(NamedTuple):
-    """`assumed` is the label to learn when none comes in time; NaN to learn nothing."""
-
-    events: Ring
-    early_labels: Ring
-    clock: Records
-    doubted_from: Ints
-    """Where each ring ended when the clock's current vote began."""
-    feed: Records
-    counts: Records
-    plan: Plan
+class Settings(NamedTuple):
     wait: int
-    capacity: int
-    starts: Ints
-    """Where the values of each event begin, from the position `first` on."""
-    first: int
+    most_events: int
     most_values: int
     values_an_event: int
     """What an event takes beside its values, in their units."""
+    most_ids: int
     assumed: float
+    """The label to learn when none comes in time; NaN to learn nothing."""
     hold_back: bool
     last_label_wins: bool
 
-    def read_clock(self, time: int) -> int:
-        """Show the clock a message's time, and return the reading from which the message waits."""
-        clock, events, early = self.clock[0], self.events, self.early_labels
-        before = clock.now
-        was_voting = clock.votes > 0
-        leapt = tick(self.clock, time, self.wait, events.stop() - events.expired())
+
+@compiled
+class Matcher(NamedTuple):
+    settings: Settings
+    waiting: Queue
+    starts: Ints
+    """Where the values of the event at each position of `waiting` begin."""
+    past: Queue
+    """Events that wait no more, by which a late or a repeated label is told from an early one."""
+    early_labels: Queue
+    clock: Records
+    feed: Feed
+    thinning: Thinning
+    counts: Records
+    totals: Records
+    tallies: Records
+    plan: Plan
+
+    def read_clock(self, time: int) -> None:
+        clock, totals, waiting = self.clock[0], self.totals[0], self.waiting
+        before, was_voting, wait = clock.now, clock.votes > 0, self.settings.wait
+        if waiting.length():
+            wait = max(wait, waiting.entries[waiting.first()].wait)
+        leapt = tick(self.clock, time, wait, int(waiting.length() / self.thinning.totals[0].share))
         if leapt:
-            events.restart(self.doubted_from[0], clock, before)
-            early.restart(self.doubted_from[1], clock, before)
+            waiting.restart(totals.doubted_event, clock, before)
+            self.early_labels.restart(totals.doubted_label, clock, before)
         if leapt or not was_voting:
-            self.doubted_from[0], self.doubted_from[1] = events.stop(), early.stop()
-        return int(clock.elapsed)
+            totals.doubted_event = waiting.cursors[0].next
+            totals.doubted_label = self.early_labels.cursors[0].next
 
-    def pairs_across_events(self) -> bool:
-        """Whether the labels of new events are learnt beside the timeouts of old ones."""
-        return not (self.hold_back or math.isnan(self.assumed))
+    def age(self, entry: np.record) -> int:
+        return int(self.clock[0].elapsed - entry.arrival)
 
-    def hear_label(self) -> None:
-        """Note that the feed is alive. If it was down, mark the events that may lack labels."""
-        events = self.events
-        if is_down(self.feed):
-            self.feed[0].resumed = self.clock[0].now
-            oldest, newest = affected(self.feed)
-            first = max(events.stop() - oldest, events.expired())
-            for position in range(first, events.stop() - newest):
-                events.at(position).in_outage = IN_OUTAGE
-                events.revise(position, events.at(position).fate)
-        note_label(self.feed, events.stop() - events.expired())
+    def is_label_for_an_event(self, id: int) -> bool:
+        """Whether a whole row with a target is an update of an event that came without one."""
+        position = self.waiting.find(id)
+        if position != NOWHERE:
+            return not self.waiting.entries[position].came_labelled
+        position = self.past.find(id)
+        return position != NOWHERE and not self.past.entries[position].came_labelled
 
-    def learn(self, position: int, label: float, in_outage: bool) -> None:
-        """Where timeouts stand for one class, an outage hides the other: so neither is learnt."""
-        if in_outage and not math.isnan(self.assumed):
-            self.counts[0].label_outage += 1
-        elif not math.isnan(label):
-            self.add_step(position, LEARN, label, self.events.at(position).weight)
+    def is_taken(self, id: int, time: int) -> bool:
+        queue = self.waiting if self.waiting.find(id) != NOWHERE else self.past
+        position, wait = queue.find(id), self.settings.wait
+        if position == NOWHERE or self.age(queue.entries[position]) > wait:
+            return False
+        earlier = queue.entries[position].time  # the clock may be yet to leap
+        return not (self.clock[0].votes and earlier != NO_TIME and time - earlier > wait)
 
-    def take_event(self, id: int, time: int, arrival: int, label: float) -> int:
-        """Plan an event's prediction. Return its position, or NOWHERE if its id is taken."""
-        events, counts = self.events, self.counts[0]
-        counts.late_event += time != NO_TIME and time < self.clock[0].now - self.wait
-        self.feed[0].events += math.isnan(label)
-        self.feed[0].silent += math.isnan(label)
-        self.add_step(events.stop(), PREDICT, math.nan, math.nan)
-        earlier = events.find(id)
-        taken = earlier >= events.expired()
-        if taken and self.clock[0].votes and events.at(earlier).time != NO_TIME:
-            taken = time - events.at(earlier).time <= self.wait  # the clock may be yet to leap
-        position = events.append(id, time, arrival, label, DUPLICATE if taken else WAITING)
-        if self.feed[0].unpaired == IN_OUTAGE and self.pairs_across_events():
-            events.at(position).in_outage = AFTER_OUTAGE
-        counts.duplicate_id += taken
-        counts.pending += not taken
-        return NOWHERE if taken else position
+    def take_event(self, id: int, time: int, label: float) -> int:
+        """Plan an event's prediction. Return its position if it waits, or else NOWHERE."""
+        waiting, counts, wait = self.waiting, self.counts[0], self.settings.wait
+        self.add_step(waiting.stop(), PREDICT, math.nan, math.nan)
+        counts.late_event += time != NO_TIME and time < self.clock[0].now - wait
+        self.thinning.note_event(waiting.length(), self.fullness())
+        is_taken = self.is_taken(id, time)
+        if is_taken or not self.thinning.admits(id):
+            counts.duplicate_id += is_taken
+            counts.thinned += not is_taken
+            waiting.skip()
+            return NOWHERE
+        position = waiting.append(id, time, self.clock[0].elapsed, wait, math.nan)
+        waiting.entries[position].came_labelled = not math.isnan(label)
+        self.tallies[0].values += self.size_of(position)
+        self.feed.note_event()
+        return position
 
-    def keep_early_label(
-        self, id: int, time: int, arrival: int, label: float, weight: float
-    ) -> None:
-        position = self.find_early_label(id)
-        if position == NOWHERE:
-            position = self.early_labels.append(id, time, arrival, label, HELD)
+    def take_label(self, id: int, time: int, label: float, weight: float) -> None:
+        counts, position = self.counts[0], self.waiting.find(id)
+        if position != NOWHERE:
+            self.offer(position, time, label, weight)
+        elif self.past.find(id) != NOWHERE:
+            self.count_unwanted(not math.isnan(self.past.entries[self.past.find(id)].label))
+        elif not self.thinning.may_admit_soon(id):
+            counts.thinned_label += 1
         else:
-            self.counts[0].duplicate_label += 1
-            if not self.last_label_wins:
+            position = self.early_labels.find(id)
+            counts.duplicate_label += position != NOWHERE
+            if position == NOWHERE:
+                position = self.early_labels.append(id, time, self.clock[0].elapsed, 0, label)
+            elif not self.settings.last_label_wins:
                 return
-        self.early_labels.hold(position, label, weight)
+            self.early_labels.hold(position, label, weight)
 
-    def find_early_label(self, id: int) -> int:
-        position = self.early_labels.find(id)
-        unused = position != NOWHERE and self.early_labels.at(position).fate == HELD
-        return position if unused else NOWHERE
+    def count_unwanted(self, is_duplicate: bool) -> None:
+        self.counts[0].duplicate_label += is_duplicate
+        self.counts[0].late_label += not is_duplicate
+        self.feed.totals[0].late_labels += not is_duplicate
 
     def offer(self, position: int, time: int, label: float, weight: float) -> bool:
-        """Give a label message to the event at `position`. Return whether it was taken."""
-        event, counts = self.events.at(position), self.counts[0]
-        timed = time != NO_TIME and event.time != NO_TIME
-        delay = time - event.time if timed else self.clock[0].elapsed - event.arrival
-        is_late = position < self.events.expired() or delay > self.wait
-        if event.fate != WAITING:
-            counts.duplicate_label += 1
-            if self.last_label_wins and event.fate == HELD and not is_late:
-                self.events.hold(position, label, weight)
-        elif is_late:
-            counts.late_label += 1
-        else:
-            counts.matched += 1
-            self.plan.delays[counts.delays] = max(delay, 0)
-            counts.delays += 1
-            note_lag(self.feed, self.events.stop() - position)
-            was_due = time != NO_TIME and time < self.feed[0].resumed
-            is_overdue = event.in_outage == IN_OUTAGE and was_due
-            self.settle(position, label, weight, bool(is_overdue or self.feed[0].unpaired))
-            return True
-        return False
+        """Give a label to the event at `position`. Return whether it was the first, and in time."""
+        event, tallies = self.waiting.entries[position], self.tallies[0]
+        is_timed, age = time != NO_TIME and event.time != NO_TIME, self.age(event)
+        delay = max(time - event.time if is_timed else age, 0)
+        # Either message's own time may be wrong, so it counts only where the clock has few others.
+        is_ahead = time > self.clock[0].now and self.waiting.length() <= USUAL_MESSAGES
+        is_late = (delay if is_ahead else age) > event.wait
+        if is_late or not math.isnan(event.label):
+            self.count_unwanted(not math.isnan(event.label))
+            if self.settings.last_label_wins and not is_late:
+                self.waiting.hold(position, label, weight)
+            return False
+        self.plan.delays[tallies.delays] = delay
+        tallies.delays += 1
+        self.totals[0].delay += delay
+        self.counts[0].matched += 1
+        self.settle(position, label, weight)
+        return True
 
-    def settle(self, position: int, label: float, weight: float, in_outage: bool) -> None:
-        self.events.hold(position, label, weight)
-        if not (self.hold_back or self.events.at(position).in_outage == AFTER_OUTAGE):
-            self.events.revise(position, SETTLED)
-            self.counts[0].pending -= 1
-            self.learn(position, label, in_outage)
+    def settle(self, position: int, label: float, weight: float) -> None:
+        """Give an event its first label."""
+        self.waiting.hold(position, label, weight)
+        self.tallies[0].labelled += 1
+        now = self.clock[0].elapsed
+        self.feed.note_label(now + self.settings.wait, self.counts[0].timed_out)
+        self.add_step(position, SEE, label, weight)
+        if not self.settings.hold_back:
+            if math.isnan(self.settings.assumed) or not self.feed.is_recovering(now):
+                self.learn(position)
+            else:  # no assumed label would balance it
+                self.counts[0].label_outage += 1
+            self.retire(position)
 
-    def expire_events(self, room: int) -> None:
-        """End each wait that is over, and as many more as it takes to leave `room`."""
-        events, counts = self.events, self.counts[0]
-        # Until an outage is declared, a run of assumed labels would skew the model that it freezes.
-        defers = self.pairs_across_events() and is_in_doubt(self.feed)
-        while events.expired() < events.stop():
-            position = events.expired()
-            over = self.age(events, position) > self.wait
-            values = self.starts[events.stop() - self.first] - self.starts[position - self.first]
-            count = events.stop() - position + room
-            values += count * self.values_an_event
-            fits = count <= self.capacity and values <= self.most_values
-            if fits and (defers or not over):
+    def learn(self, position: int) -> None:
+        event = self.waiting.entries[position]
+        action, label = MEASURE if event.is_untaught else MEASURE | LEARN, event.label
+        if math.isnan(label):
+            action, label = action | SEE, self.settings.assumed
+        if not math.isnan(label):
+            self.add_step(position, action, label, event.weight)
+
+    def end_waits(self) -> None:
+        """Judge each event whose wait is over, and learn or discard those that have a verdict."""
+        waiting, totals, tallies = self.waiting, self.totals[0], self.tallies[0]
+        while tallies.cursor < waiting.stop():
+            event = waiting.entries[tallies.cursor]
+            if event.is_present and self.age(event) <= event.wait:
                 break
-            event = events.at(position)
-            self.feed[0].unpaired = IN_OUTAGE if is_down(self.feed) else event.in_outage
-            in_outage = self.feed[0].unpaired == IN_OUTAGE
-            if event.fate in (WAITING, HELD):
-                counts.pending -= 1
-                counts.evicted += not over
-                counts.timed_out += over and event.fate == WAITING
-                label = event.label if event.fate == HELD else self.assumed
-                self.learn(position, label, in_outage)
-            events.expire_oldest()
-        # Ids stay for a second wait, to tell a late label from an early one.
-        while events.forgotten() < events.expired() and (
-            self.age(events, events.forgotten()) > 2 * self.wait
-            or events.expired() - events.forgotten() > self.capacity
-        ):
-            events.forget_oldest()
+            tallies.cursor += 1
+            if not event.is_present:
+                continue
+            totals.judged, has_label = event.number + 1, not math.isnan(event.label)
+            self.counts[0].timed_out += not has_label
+            verdict = LEARN_ALL
+            is_judged = not (math.isnan(self.settings.assumed) or event.is_untaught)
+            if is_judged and not self.settings.hold_back:
+                verdict = self.feed.judge_by_silence(self.clock[0].elapsed)
+            elif is_judged:
+                if not self.feed.totals[0].cohort_events:
+                    totals.cohort = event.number
+                ahead = least_share(tallies.labelled, waiting.length())
+                verdict = self.feed.judge(has_label, event.arrival, event.wait, ahead)
+            if verdict != HOLD:
+                stop = totals.judged if verdict in (LEARN_ALL, DISCARD) else totals.cohort
+                self.release(stop, verdict != DISCARD)
 
-    def expire_early_labels(self) -> None:
-        early = self.early_labels
-        while early.expired() < early.stop() and (
-            self.age(early, early.expired()) > self.wait
-            or early.stop() - early.expired() > self.capacity
-        ):
-            self.counts[0].unmatched_label += early.at(early.expired()).fate == HELD
-            early.expire_oldest()
-            early.forget_oldest()
+    def release(self, stop: int, is_trusted: bool) -> None:
+        """Let go of the events numbered below `stop`."""
+        waiting = self.waiting
+        while waiting.length() and waiting.entries[waiting.first()].number < stop:
+            event = waiting.entries[waiting.first()]
+            if is_trusted:
+                self.learn(waiting.first())
+                if self.settings.hold_back and not event.is_untaught:
+                    self.feed.note_passed(not math.isnan(event.label), event.arrival, event.wait)
+            else:
+                self.counts[0].label_outage += 1
+            self.retire(waiting.first())
 
-    def age(self, ring: Ring, position: int) -> int:
-        return int(self.clock[0].elapsed - ring.at(position).arrival)
+    def retire(self, position: int) -> None:
+        event = self.waiting.entries[position]
+        kept = self.past.append(event.id, event.time, event.arrival, 0, event.label)
+        self.past.entries[kept].came_labelled = event.came_labelled
+        self.remove(position)
+
+    def remove(self, position: int) -> None:
+        event, tallies = self.waiting.entries[position], self.tallies[0]
+        tallies.values -= self.size_of(position)
+        tallies.labelled -= not math.isnan(event.label)
+        self.waiting.remove(position)
+
+    def size_of(self, position: int) -> int:
+        return (
+            int(self.starts[position + 1] - self.starts[position]) + self.settings.values_an_event
+        )
+
+    def fullness(self) -> float:
+        of_values = self.tallies[0].values / self.settings.most_values
+        return float(max(self.waiting.length() / self.settings.most_events, of_values))
+
+    def thin(self) -> None:
+        """Drop a fair share of the waiting events, unlearnt, if they have outgrown their room."""
+        waiting, most = self.waiting, 1.0
+        while self.fullness() > most:
+            most = AFTER_A_CUT
+            self.thinning.cut(self.fullness())
+            for position in range(waiting.first(), waiting.stop()):
+                event = waiting.entries[position]
+                if event.is_present and not self.thinning.admits(event.id):
+                    self.counts[0].evicted += 1
+                    self.remove(position)
+
+    def forget_old_ids(self) -> None:
+        past, early, settings = self.past, self.early_labels, self.settings
+        while past.length() > settings.most_ids or (
+            past.length() and self.age(past.entries[past.first()]) > 2 * settings.wait
+        ):
+            past.remove(past.first())
+        while early.length() > settings.most_ids or (
+            early.length() and self.age(early.entries[early.first()]) > settings.wait
+        ):
+            was_thinned = self.thinning.may_have_dropped(early.entries[early.first()].id)
+            self.counts[0].thinned_label += was_thinned
+            self.counts[0].unmatched_label += not was_thinned
+            early.remove(early.first())
 
     def add_step(self, position: int, action: int, label: float, weight: float) -> None:
-        plan, counts = self.plan, self.counts[0]
-        plan.events[counts.steps] = position
-        plan.actions[counts.steps] = action
-        plan.labels[counts.steps] = label
-        plan.weights[counts.steps] = weight
-        counts.steps += 1
+        plan, tallies = self.plan, self.tallies[0]
+        plan.events[tallies.steps] = position
+        plan.actions[tallies.steps] = action
+        plan.labels[tallies.steps] = label
+        plan.weights[tallies.steps] = weight
+        tallies.steps += 1
 
 
 @kernel
 def match(join: Matcher, messages: Arrivals) -> None:
     """Apply the rules to each message in turn, filling `join.plan`."""
-    counts = join.counts[0]
-    counts.steps = counts.delays = 0
+    settings, tallies = join.settings, join.tallies[0]
+    tallies.steps = tallies.delays = 0
     for k in range(len(messages.ids)):
         id, time, label = messages.ids[k], messages.times[k], messages.labels[k]
-        arrival = join.read_clock(time)
-        join.expire_events(0 if messages.is_label[k] else 1)
-        join.expire_early_labels()
-        if messages.is_label[k]:
-            join.hear_label()
-            position = join.events.find(id)
-            if position == NOWHERE:
-                join.keep_early_label(id, time, arrival, label, messages.weights[k])
-            else:
-                join.offer(position, time, label, messages.weights[k])
+        is_label, weight = messages.is_label[k], messages.weights[k]
+        if not is_label and settings.hold_back and label == settings.assumed:
+            label = math.nan  # it says only that no other label has come yet
+        if not (is_label or math.isnan(label)) and join.is_label_for_an_event(id):
+            is_label, time, weight = True, NO_TIME, math.nan  # its time is still the event's
+            join.waiting.skip()
+        join.read_clock(time)
+        join.end_waits()
+        join.forget_old_ids()
+        if is_label:
+            join.take_label(id, time, label, weight)
             continue
-        position = join.take_event(id, time, arrival, label)
-        if position == NOWHERE:
-            continue
-        if not math.isnan(label):
-            join.settle(position, label, math.nan, False)
-        early = join.find_early_label(id)
-        if early != NOWHERE:
-            kept = join.early_labels.at(early)
-            counts.early_label += join.offer(position, kept.time, kept.label, kept.weight)
-            join.early_labels.revise(early, SETTLED)
+        position = join.take_event(id, time, label)
+        if position != NOWHERE:
+            early = join.early_labels.find(id)
+            if not math.isnan(label):
+                join.settle(position, label, math.nan)
+            if early != NOWHERE:
+                kept = join.early_labels.entries[early]
+                join.counts[0].early_label += join.offer(
+                    position, kept.time, kept.label, kept.weight
+                )
+                join.early_labels.remove(early)
+        join.thin()

@@ -10,7 +10,7 @@ from ocostream.arrow.buffers import Mask
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.features import RawRows, concat_rows, take_rows
 from ocostream.models.served import Array, Served
-from ocostream.models.steps import LEARN, Steps
+from ocostream.models.steps import MEASURE, Steps
 
 
 class Events(NamedTuple):
@@ -24,9 +24,9 @@ class Events(NamedTuple):
     baselines: Floats
     """The job's baselines, and then the previous label."""
 
-    def is_learnt(self, steps: Steps) -> Mask:
-        """Say which steps change a model. A row of weight zero never does."""
-        return (steps.action >= LEARN) & (self.weights[steps.row] > 0.0)
+    def is_measured(self, steps: Steps) -> Mask:
+        """Say which steps make an example. A row of weight zero never does."""
+        return (steps.action & MEASURE > 0) & (self.weights[steps.row] > 0.0)
 
     def feature_keys(self) -> Ints:
         """Return the key of each feature that any of them has."""

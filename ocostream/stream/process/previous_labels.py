@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ocostream.compiler.arrays import Floats, Ints
-from ocostream.models.steps import LEARN, Steps
+from ocostream.models.steps import PREDICT, Steps
 from ocostream.stream.process.events import Events
 
 
@@ -14,7 +14,7 @@ def fill_previous_labels(events: Events, steps: Steps, last_labels: Floats) -> I
 
     `last_labels` has each model's, and is brought up to date. Return the models that learnt.
     """
-    previous, learning = last_labels[steps.model], events.is_learnt(steps)
+    previous, learning = last_labels[steps.model], events.is_measured(steps)
     models, labels = steps.model[learning], events.labels[steps.row[learning]]
     if len(models):
         latest = learning.cumsum() - learning - 1
@@ -23,6 +23,6 @@ def fill_previous_labels(events: Events, steps: Steps, last_labels: Floats) -> I
         last = np.append(models[1:] != models[:-1], True)
         models = models[last]
         last_labels[models] = labels[last]
-    predicting = steps.action != LEARN
+    predicting = steps.action & PREDICT > 0
     events.baselines[:, -1][steps.row[predicting]] = previous[predicting]
     return models

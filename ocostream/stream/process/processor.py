@@ -12,7 +12,7 @@ from ocostream.arrow.buffers import Mask, to_arrow
 from ocostream.compiler.arrays import Ints
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Served, unserved
-from ocostream.models.steps import LEARN, PREDICT, Steps
+from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE, Steps
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.batch.records import batch_of
@@ -25,6 +25,8 @@ from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.progress import Progress
 from ocostream.stream.state.task_models import TaskModels
 from ocostream.stream.state.task_monitor import TaskMonitor
+
+_AT_ONCE = PREDICT | SEE | LEARN | MEASURE
 
 
 @dataclass(frozen=True)
@@ -46,22 +48,23 @@ class Processor:
         self.models.model_set.expect_classes(len(self.roles.target.classes))
         models = self._assign_models(batch, fields)
         is_event = batch.accepted & ~fields.is_label
-        answered = np.flatnonzero(is_event)
         schedule = self._schedule(batch, fields, self._events(fields, models, is_event))
         events, steps = schedule.events, schedule.steps
+        predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
+        answered = np.flatnonzero(is_event)[predicted - len(events.models) + is_event.sum()]
         is_full = self.limits is not None and self.limits.is_full
         self.models.run(events, steps, learn=self.job.model.learn and not is_full)
         if self.limits and self.job.model.max_idle and fields.times is not None:
             self.limits.note_events(models[answered], fields.times[answered])
 
-        learnt = steps.row[events.is_learnt(steps)]
+        learnt = steps.row[events.is_measured(steps)]
         in_place = self.join is None and len(learnt) == len(answered)
         self.monitor.observe(events if in_place else events.take(learnt))
 
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         self.progress.count_rejects(rejects)
         self.progress.advance(batch.size, len(answered), len(learnt))
-        served = events.served.take(slice(len(events.models) - len(answered), None))
+        served = events.served.take(predicted) if self.join else events.served
         predictions = self._predictions(batch, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
 
@@ -110,15 +113,17 @@ class Processor:
             is_label, ids = fields.is_label[kept], fields.ids[kept]
             labels, weights = fields.labels[kept], fields.weights[kept]
             return self.join.admit(events, is_label, ids, times, labels, weights)
-        actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(PREDICT | LEARN))
-        return Schedule(events, Steps(np.arange(len(actions)), events.models, actions), np.empty(0))
+        actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(_AT_ONCE))
+        steps = Steps(np.arange(len(actions)), events.models, actions)
+        return Schedule(events, steps, events.labels, np.empty(0))
 
     def _predictions(self, batch: FlatBatch, rows: Ints, served: Served) -> pa.RecordBatch:
         columns = {role: batch.as_given(name) for role, name in self.job.selector.returned.items()}
         if len(rows) < batch.size:
             columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
         for name, values in self.models.model_set.answers(served, self.roles.target).items():
-            columns[name] = to_arrow(values)
+            present = ~np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+            columns[name] = to_arrow(np.asarray(values), present)
         return batch_of(columns)
 
 

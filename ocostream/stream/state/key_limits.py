@@ -74,7 +74,7 @@ class KeyLimits(Component):
             return None
         is_idle = self._periods - self._last_periods > _PERIODS
         if self._join:
-            is_idle &= ~np.isin(np.arange(len(is_idle)), self._join.events.models)
+            is_idle &= ~np.isin(np.arange(len(is_idle)), self._join.waiting_models)
         self._expired += int(is_idle.sum())
         return is_idle
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -67,8 +67,9 @@ class PartSet:
         """Name stored parts that no longer hold. If there are any, every part is stored anew."""
         self._outdated.update(names)
 
-    def whole(self) -> Mapping[str, State | None]:
-        return self._view({owner: owner.part_names() for owner in self._components})
+    def whole(self) -> Mapping[str, State]:
+        present = self._view({owner: owner.part_names() for owner in self._components})
+        return cast(Mapping[str, State], present)
 
     def changed(self) -> Mapping[str, State | None]:
         """Return the parts that changed since the last call. None means deleted."""

@@ -28,6 +28,8 @@ class TaskModels(Component):
         self.prototype = prototype
         self.model_set = prototype.model_set.descendants()
         self.inherited_examples = self.unlearnt_examples = 0
+        self.unvisited: set[Key] = set()
+        """Keys that are here only for a warm start's waiting events, and may be another shard's."""
         self._bytes: dict[int, int] = {}
         self._unsized_models: set[int] = set()
         self._last_labels = np.full(1, np.nan)  # by model, with room to spare
@@ -52,15 +54,20 @@ class TaskModels(Component):
             if len(self.model_set) >= limit:
                 break
             numbers[code] = self.add(keys[code])
+        for code in np.unique(codes[wanted]).tolist() if self.unvisited else ():
+            if keys[code] in self.unvisited:
+                self.unvisited.remove(keys[code])
+                self._changed_models.add(numbers[code])
         return numbers[codes]
 
     def run(self, events: Events, steps: Steps, *, learn: bool) -> None:
         """Take the steps, and fill in what each event is served and its previous label."""
-        taken = steps = steps.by_model(len(self.model_set))
-        if not learn:
-            self.unlearnt_examples += int(events.is_learnt(steps).sum())
-            predicts = steps.action != LEARN
-            taken = steps_of(steps.row[predicts], steps.model[predicts], PREDICT)
+        steps = steps.by_model(len(self.model_set))
+        actions = steps.action & np.int8(PREDICT | LEARN * learn)
+        self.unlearnt_examples += int((events.is_measured(steps) & (actions < LEARN)).sum())
+        taken = steps._replace(action=actions)
+        if not actions.all():
+            taken = Steps(*(field[actions > 0] for field in taken))  # type: ignore[arg-type]
         self.model_set.run(events.rows, taken, events.labels, events.weights, events.served)
         changed = fill_previous_labels(events, steps, self._last_labels).tolist()
         self._changed_models.update(changed)
@@ -83,10 +90,7 @@ class TaskModels(Component):
 
     def _answers(self, events: Events) -> Served:
         served = unserved(self.model_set.layout, len(events.models), has_late_labels=True)
-        for column in served.values():
-            column[events.models == NO_MODEL] = 0.0
-        rows = np.flatnonzero(events.models != NO_MODEL)
-        steps = steps_of(rows, events.models[rows], PREDICT)
+        steps = steps_of(np.arange(len(events.models)), events.models, PREDICT)
         self.model_set.run(events.rows, steps, events.labels, events.weights, served)
         return served
 
@@ -94,6 +98,7 @@ class TaskModels(Component):
         removed, kept = np.flatnonzero(is_removed).tolist(), np.flatnonzero(~is_removed)
         self.unlearnt_examples += sum(map(self.model_set.examples, removed))
         self.model_set.keep(kept)
+        self.unvisited.intersection_update(self.model_set.keys)
         self._last_labels = np.append(self._last_labels[kept], np.nan)
         self._changed_models, self._bytes = set(), {}
         self._unsized_models = set(range(len(kept)))
@@ -167,6 +172,7 @@ class TaskModels(Component):
             case ["models", number]:
                 return {
                     "key": self.model_set.keys[int(number)],
+                    "is_unvisited": self.model_set.keys[int(number)] in self.unvisited,
                     "last_label": float(self._last_labels[int(number)]),
                     "model": self.model_set.state(int(number)),
                 }
@@ -186,6 +192,8 @@ class TaskModels(Component):
                 raise ValueError(f"model {number} has no key of its own")
             self._append(part["key"], dict(part["model"]))
             self._last_labels[number] = float(part["last_label"])
+            if part.get("is_unvisited"):
+                self.unvisited.add(part["key"])
         unmet = (name for name in parts if name.startswith("dormant/"))
         models.unmet = {name.removeprefix("dormant/"): parts[name] for name in unmet}
         self.inherited_examples = int(summary["inherited_examples"])
