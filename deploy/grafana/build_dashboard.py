@@ -109,10 +109,10 @@ def at_a_glance() -> list[stat.Panel]:
             {None: "green", 0.15: "yellow"},
         ),
         tile(
-            "Stuck or shifted features",
-            "Features that stopped varying, or whose mean moved by over 10 deviations.",
-            "sum(max by (feature) (ocostream_feature_stuck + (ocostream_feature_shift > bool 10))"
-            " > bool 0)",
+            "Features in trouble",
+            "Features that have stuck, emptied, filled with one value, or shifted.",
+            "sum(max by (feature) (ocostream_feature_stuck + ocostream_feature_emptied"
+            " + ocostream_feature_filled + (ocostream_feature_shift > bool 10)) > bool 0)",
             "short",
             {None: "green", 1: "red"},
         ),
@@ -212,13 +212,46 @@ def incidents() -> list[timeseries.Panel]:
     return [
         chart(
             "Feature shift",
-            "How far the recent mean is from the earlier one, in deviations. The largest five.",
+            "How far the latest values are from the usual ones, in deviations. The largest five.",
             {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_shift))"},
         ),
         chart(
-            "Stuck features",
-            "1 while a feature that used to vary is constant.",
-            {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_stuck))"},
+            "Stuck, emptied and filled features",
+            "1 while a feature is constant, has gone missing, or has filled with one category.",
+            {
+                f"{{{{feature}}}} {state}": f"topk(5, max by (feature) (ocostream_feature_{state}))"
+                for state in ("stuck", "emptied", "filled")
+            },
+        ),
+        chart(
+            "Gaps",
+            "Share of the latest events that lack a feature. The largest five.",
+            {"{{feature}}": "topk(5, max by (feature) (ocostream_feature_missing))"},
+            "percentunit",
+        ),
+        chart(
+            "Mean prediction served",
+            "Over the latest events, whether or not their labels have come.",
+            by_shard("ocostream_served_mean_prediction"),
+        ),
+        chart(
+            "Share flagged",
+            "Share of the latest events that were answered True. Two classes only.",
+            by_shard("ocostream_served_flagged"),
+            "percentunit",
+        ),
+        chart(
+            "Shift of the answers",
+            "How far either of those two is from the usual, in deviations. It warns above 20.",
+            by_shard("ocostream_served_shift"),
+        ),
+        chart(
+            "Nothing to learn from",
+            "1 while events have stopped bringing their target, or all examples had one class.",
+            {
+                "stopped": "max(ocostream_learning_stopped)",
+                "one class": "max(ocostream_only_one_class)",
+            },
         ),
         chart(
             "Loss lapse and spike",

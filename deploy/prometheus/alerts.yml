@@ -21,6 +21,38 @@ groups:
         annotations:
           summary: "The mean of {{ $labels.feature }} has moved far in {{ $labels.model }}"
 
+      - alert: OcostreamFeatureEmptied
+        expr: ocostream_feature_emptied > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.feature }} has gone missing from events of {{ $labels.model }}"
+
+      - alert: OcostreamFeatureFilled
+        expr: ocostream_feature_filled > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.feature }} has filled with one value in {{ $labels.model }}"
+
+      - alert: OcostreamPredictionsShifted
+        expr: ocostream_served_shift > 20
+        labels: {severity: warning}
+        annotations:
+          summary: "The answers of {{ $labels.model }} have moved far on shard {{ $labels.shard }}"
+
+      - alert: OcostreamLearningStopped
+        expr: ocostream_learning_stopped > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.model }} gets events without their target on shard {{ $labels.shard }}"
+
+      - alert: OcostreamOnlyOneClass
+        expr: ocostream_only_one_class > 0
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.model }} has learnt only one class; it may need `on_timeout`"
+
       - alert: OcostreamLossSpike
         expr: ocostream_loss_spike > 5.5
         labels: {severity: warning}

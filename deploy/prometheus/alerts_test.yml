@@ -38,6 +38,48 @@ tests:
           - exp_labels: {severity: warning, model: m, shard: "0"}
             exp_annotations: {summary: The loss of m has jumped on shard 0}
 
+  - name: what is served needs no label to raise an alert
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_feature_emptied{model="m",shard="0",feature="age"}', values: "1"}
+      - {series: 'ocostream_feature_emptied{model="m",shard="1",feature="age"}', values: "0"}
+      - {series: 'ocostream_feature_filled{model="m",shard="0",feature="city"}', values: "1"}
+      - {series: 'ocostream_feature_filled{model="m",shard="1",feature="city"}', values: "0"}
+      - {series: 'ocostream_served_shift{model="m",shard="0"}', values: "20.1"}
+      - {series: 'ocostream_served_shift{model="m",shard="1"}', values: "19.9"}
+    alert_rule_test:
+      - alertname: OcostreamFeatureEmptied
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0", feature: age}
+            exp_annotations: {summary: age has gone missing from events of m}
+      - alertname: OcostreamFeatureFilled
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, shard: "0", feature: city}
+            exp_annotations: {summary: city has filled with one value in m}
+      - alertname: OcostreamPredictionsShifted
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, shard: "0"}
+            exp_annotations: {summary: The answers of m have moved far on shard 0}
+
+  - name: learning nothing, or one class, pages once it lasts
+    interval: 1m
+    input_series:
+      - {series: 'ocostream_learning_stopped{model="m",shard="0"}', values: 0 1x3}
+      - {series: 'ocostream_learning_stopped{model="m",shard="1"}', values: 0 1 0 1 1}
+      - {series: 'ocostream_only_one_class{model="m",shard="0"}', values: 0 1x3}
+      - {series: 'ocostream_only_one_class{model="m",shard="1"}', values: 0 0 0 1 1}
+    alert_rule_test:
+      - alertname: OcostreamLearningStopped
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0"}
+            exp_annotations: {summary: m gets events without their target on shard 0}
+      - alertname: OcostreamOnlyOneClass
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: page, model: m, shard: "0"}
+            exp_annotations: {summary: "m has learnt only one class; it may need `on_timeout`"}
+
   - name: coverage that stays far from its target warns
     interval: 1m
     input_series:

@@ -17,6 +17,7 @@ from ocostream.checkpoint.lazy import Lazy
 
 _RULES = 2
 _MOST_MIXED_EXPERTS = 256
+_ROWS_READ_IN_FULL = 16_384
 
 
 def upgraded_estimator(state: State) -> State:
@@ -35,6 +36,8 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
         return parts
 
     def upgraded(name: str) -> State:
+        if name == "served":
+            return _served(parts.get("meter/blocks", parts["meter"]))
         part = parts[name]
         match name.partition("/")[0]:
             case "job":
@@ -50,11 +53,12 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
                 return part | {"model": _stages(part["model"])}
             case "dormant":
                 return _stages(part)
-            case "meter" if "past" in part and parts["meter"]["objective"]["loss"] != "squared":
-                return _with_mix(part)
+            case "meter" if "past" in part:
+                part = part | {"past": {k: v for k, v in part["past"].items() if k != "health"}}
+                return part if parts["meter"]["objective"]["loss"] == "squared" else _with_mix(part)
         return part
 
-    kept = (name for name in parts if not name.startswith(("events.", "labels.")))
+    kept = (name for name in (*parts, "served") if not name.startswith(("events.", "labels.")))
     join = format2_join.upgraded(parts, job) if "join" in parts else {}
     return Lazy({name: functools.partial(upgraded, name) for name in kept} | join)
 
@@ -82,6 +86,27 @@ def _stages(model: State) -> State:
     later: State = {name: model[name] for name in ("trees", "intervals") if name in model}
     base = "classes" if "members" in model else model["arrays"][TAG].split("/")[0].split(".")[1]
     return {TAG: "stages/1", base: {n: model[n] for n in model if n not in later}, **later}
+
+
+def _served(blocks: State) -> State:
+    """Carry over the usual level of each number that was centred, which a sparse one was not."""
+    health, columns = blocks["past"]["health"], blocks["past"]["hindsight"]["columns"]
+    kept = np.flatnonzero(columns["centres"][: max(health["usual"].shape[1] - 1, 0)])
+    count, mean, squares, changes = health["usual"][:, kept + 1]
+    gains, rows = columns["gains"][kept], min(health["rows"], _ROWS_READ_IN_FULL)
+    deviation = np.sqrt(squares / np.maximum(count, 1.0)) / gains
+    arrays = {
+        "count": np.minimum(count, rows),
+        "centre": columns["centres"][kept] + mean / gains,
+        "variance": deviation**2,
+        "distance": deviation,
+        "unit": deviation * (changes > 20),
+        "usual_changes": changes,
+        "changes": changes * rows / np.maximum(count, 1.0),
+        **dict.fromkeys(("seen_at", "changed_at"), np.full(len(kept), rows)),
+    }
+    fields = {"rows": rows, "keys": columns["keys"][kept], "names": [""] * len(kept)}
+    return {"health": {TAG: "health/1", **fields, "arrays": arrays}, "answers": {TAG: "answers/1"}}
 
 
 def _with_mix(blocks: State) -> State:

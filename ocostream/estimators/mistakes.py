@@ -11,7 +11,7 @@ from numbers import Integral
 import numpy as np
 
 from ocostream.features import Category, Encoded, Lexicon
-from ocostream.features.lexicon import column_of
+from ocostream.features.keys import column_of
 
 _DECIMAL = re.compile(r"\s*[-+]?(\d*\.\d+|\d+\.?\d*[eE][-+]?\d+)\s*")
 _MANY = 8  # decimals in a column: a few may be versions

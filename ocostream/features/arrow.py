@@ -27,7 +27,7 @@ def encode_arrays(columns: NamedArrays, count: int) -> Encoded:
     names, arrays = [name for name, _ in columns], [array for _, array in columns]
     numbers = [numbers_of(name, array) for name, array in columns]
     values = np.column_stack(numbers) if numbers else np.empty((count, 0))
-    keys = np.array([column_key(name) for name in names], np.int64)
+    keys = own_keys = np.array([column_key(name) for name in names], np.int64)
     texts = {j: array for j, array in enumerate(arrays) if is_text(array)}
     if texts:
         keys = np.tile(keys, (count, 1))
@@ -40,7 +40,7 @@ def encode_arrays(columns: NamedArrays, count: int) -> Encoded:
             Category(names[j], texts[j][t].as_py()) if j in texts else names[j] for t, j in cells
         ]
 
-    return Encoded(matrix_rows(keys, values), names_at)
+    return Encoded(matrix_rows(keys, values), names_at, own_keys)
 
 
 def text_keys(column: int, array: Any) -> Ints:

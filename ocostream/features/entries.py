@@ -75,7 +75,9 @@ def with_entries(table: Encoded, parts: Sequence[Entries]) -> Encoded:
     merged = RawRows(starts, keys, values)
     longest = int(np.diff(starts).max(initial=0))
     _merge_repeats(merged, np.full(2 << longest.bit_length(), -1))
-    return Encoded(merged, names_at)
+    columns = np.repeat([0, *(column_key(part.column) for part in parts)], np.diff(ends, prepend=0))
+    columns[: ends[0]] = np.resize(table.column_keys(), ends[0])
+    return Encoded(merged, names_at, np.where(keys & 1, columns[order], keys))
 
 
 @kernel

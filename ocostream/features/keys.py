@@ -30,6 +30,10 @@ class Category(NamedTuple):
     value: str
 
 
+def column_of(name: Hashable) -> Hashable:
+    return name.column if isinstance(name, Category) else name
+
+
 @inlined
 def is_category(key: int) -> bool:
     """Whether a key is that of a category, and not of a number."""

@@ -15,7 +15,7 @@ from ocostream.compiler.arrays import Ints
 from ocostream.compiler.jit import compiled, inlined, kernel
 from ocostream.compiler.pinned import Pinned
 from ocostream.core.table import ABSENT, KeyTable, key_table, table_of
-from ocostream.features.keys import Category, column_key
+from ocostream.features.keys import Category, column_key, column_of
 from ocostream.features.raw import Encoded, RawRows
 
 _NAMES = stored("names")
@@ -197,10 +197,6 @@ def _holds_all(table: KeyTable, keys: Ints) -> bool:
     for key in keys:
         held += table.find(key) != ABSENT
     return held == len(keys)
-
-
-def column_of(name: Hashable) -> Hashable:
-    return name.column if isinstance(name, Category) else name
 
 
 def _spelt(key: int) -> str:

@@ -12,6 +12,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.compiler.cpu import non_negative
 from ocostream.compiler.jit import compiled
+from ocostream.features.keys import column_key, column_of
 
 
 @compiled
@@ -55,6 +56,19 @@ class Encoded(NamedTuple):
 
     rows: RawRows
     names_at: Callable[[Ints], list[Hashable]]
+    columns: Ints | None = None
+    """What `column_keys` returns, where that is known without the names."""
+
+    def column_keys(self) -> Ints:
+        """Return the key of each value's column, or one row's keys if they serve for all."""
+        if self.columns is not None:
+            return self.columns
+        keys = self.rows.keys.copy()
+        positions = np.flatnonzero(keys & 1)
+        _, firsts, codes = np.unique(keys[positions], return_index=True, return_inverse=True)
+        names = self.names_at(positions[firsts])
+        keys[positions] = np.array([column_key(column_of(n)) for n in names], np.int64)[codes]
+        return keys
 
     def first(self, count: int) -> Encoded:
         return self._replace(rows=self.rows._replace(starts=self.rows.starts[: count + 1]))

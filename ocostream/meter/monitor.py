@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, NamedTuple
 
@@ -16,11 +16,17 @@ from ocostream.core.limits import LARGEST_FACTOR, LARGEST_LABEL
 from ocostream.core.losses import Objective
 from ocostream.errors import InputError
 from ocostream.features.raw import RawRows, concat_rows, filter_values
-from ocostream.meter.alarms.health import Health
 from ocostream.meter.alarms.loss_spikes import LossSpikes, lapse
 from ocostream.meter.block import BLOCK, ScoredRows, empty_block, join, rearranged, rows_to_cut
 from ocostream.meter.comparator.hindsight import Hindsight
-from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Deferred, Reading
+from ocostream.meter.reading import (
+    CONSTANT,
+    EXPERT_MEAN,
+    PREVIOUS,
+    Deferred,
+    FeatureHealth,
+    Reading,
+)
 from ocostream.meter.scores.precision import average_precision
 from ocostream.meter.scores.tally import Tally
 from ocostream.models.targets import target_of
@@ -36,17 +42,16 @@ class _Past(NamedTuple):
 
     hindsight: Annotated[Hindsight, "hindsight"]
     tally: Annotated[Tally, "tally"] = Tally()
-    health: Annotated[Health, "health"] = Health()
     spikes: Annotated[LossSpikes, "spikes"] = LossSpikes()
 
     def after(self, objective: Objective, block: ScoredRows) -> _Past:
-        hindsight, design = self.hindsight.after(objective, block)
+        hindsight = self.hindsight.after(objective, block)
         tally = self.tally.after(objective, block)
-        return _Past(hindsight, tally, self.health.after(design), self.spikes.after(block))
+        return _Past(hindsight, tally, self.spikes.after(objective, block))
 
 
 class Monitor:
-    """Loss, baselines, regret and feature health, the same however the rows are batched.
+    """Loss, baselines and regret, the same however the rows are batched.
 
     `baselines` names the columns of other models' predictions that `observe` is given. One named
     `previous` replaces the label of the row before, for callers who know better what was known.
@@ -114,21 +119,21 @@ class Monitor:
             self.examples += piece.size
         self._last_label = float(labels[-1])
 
-    def reading(self, name_of: Callable[[int], str] = str) -> Reading:
-        """Return the figures for every row so far, given a way to name features by their keys."""
+    def reading(self, features: tuple[FeatureHealth, ...] = ()) -> Reading:
+        """Return the figures for every row so far, beside the health of the features."""
         objective, pending = self.objective, self._pending()
-        hindsight, tally, health, spikes = self._past
-        columns = hindsight.columns
+        hindsight, tally, spikes = self._past
         if pending.size:
-            columns, design = columns.place(objective, pending.rows)
-            tally, health = tally.after(objective, pending), health.after(design)
+            tally = tally.after(objective, pending)
         recent = join([*self._recent, pending])
         window = recent.last(self.window)
         window_tally = Tally().with_threshold(self.threshold).after(objective, window)
         running = tally.scores(objective, self._others, self._starts)
         worst, has_many = 0.0, target_of(objective).has_many_classes
         if running and self.examples >= 2 * BLOCK:  # a model may be poor in its first block
-            worst = lapse(objective, recent.last(BLOCK), running.baselines[CONSTANT])
+            usual = running.baselines[CONSTANT]
+            worst = lapse(objective, recent.last(BLOCK), usual)
+            worst = max(worst, spikes.rare_lapse(objective, pending, usual, tally.rare_share()))
         return Reading(
             loss=objective.loss,
             examples=self.examples,
@@ -137,10 +142,10 @@ class Monitor:
             window_weight=float(window_tally.sums[0]),
             running=running,
             window=window_tally.scores(objective, self._others, {}),
-            spike=spikes.height(recent),
+            spike=spikes.height(objective, recent, pending),
             lapse=worst,
             calibration=tally.calibration(),
-            features=health.report(columns, name_of),
+            features=features,
             deferred_total=Deferred(partial(hindsight.regret, objective, pending)),
             deferred_window=Deferred(partial(Hindsight.start(objective).regret, objective, window)),
             average_precision=None if has_many else average_precision(*tally.ranks[:2]),
@@ -205,8 +210,7 @@ class Monitor:
 
         self._recent, self._waiting = list(map(kept, self._recent)), list(map(kept, self._waiting))
         if not np.isin(self._past.hindsight.feature_keys(), keys).all():
-            afresh = Hindsight.start(self.objective)
-            self._past = self._past._replace(hindsight=afresh, health=Health())
+            self._past = self._past._replace(hindsight=Hindsight.start(self.objective))
 
     def _close(self, block: ScoredRows) -> None:
         self._past, self._waiting = self._past.after(self.objective, block), []

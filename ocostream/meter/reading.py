@@ -13,6 +13,7 @@ CONSTANT, PREVIOUS, EXPERT_MEAN, LINEAR = "constant", "previous", "expert_mean",
 
 STUCK_ROWS = 1024
 SHIFT_DEVIATIONS = 10.0
+PREDICTION_DEVIATIONS = 20.0  # between blocks
 SPIKE_ROWS = 256
 SPIKE_DEVIATIONS = 5.5
 COVERAGE_DEVIATIONS = 0.34  # of one row's outcome
@@ -90,15 +91,22 @@ class OperatingPoint(NamedTuple):
 
 
 class FeatureHealth(NamedTuple):
-    """Whether a feature still behaves as it used to."""
+    """Whether a column still behaves as it used to."""
 
     name: str
     deviation: float
-    """The feature's usual standard deviation, in its own units."""
+    """A number's usual standard deviation, in its own units."""
     stuck: bool
-    """Whether it used to vary, yet has had one value (or none) for `STUCK_ROWS` rows."""
+    """Whether it used to vary, yet has had one value (or none) for unusually long."""
     shift: float
-    """How many deviations its recent mean lies from its usual one."""
+    """By how many deviations its latest numbers have moved or spread, or how many times shrunk."""
+    missing: float = 0.0
+    """The share of the latest rows that lack it."""
+    emptied: bool = False
+    """Whether they have it less than half as often as rows ever used to."""
+    filled: bool = False
+    """Whether one category has suddenly taken much of it."""
+    is_number: bool = True
 
 
 class Deferred:
@@ -130,12 +138,12 @@ class Reading:
     """Since the start. None until an example has had some weight."""
     window: Scores | None
     spike: float
-    """How many deviations the last `SPIKE_ROWS` rows' loss lies above that of earlier ones."""
+    """How many deviations the last stretch's loss lies above that of earlier ones."""
     lapse: float
-    """The worst ratio of loss to the best constant's, over any `SPIKE_ROWS` of the latest rows."""
+    """The worst ratio of loss to the best constant's, over any stretch of the latest rows."""
     calibration: tuple[Bin, ...]
     features: tuple[FeatureHealth, ...]
-    """The numbers that are watched, and any category that has taken over its column."""
+    """The columns that are watched. One that has stuck at a category is `column=category`."""
     deferred_total: Deferred = field(repr=False)
     deferred_window: Deferred = field(repr=False)
     average_precision: float | None = None

@@ -15,6 +15,7 @@ from ocostream.core.losses import KINDS, LossName, Objective
 from ocostream.errors import InputError
 from ocostream.features import Encoded, Lexicon, encode
 from ocostream.features.dicts import encode_values
+from ocostream.meter.alarms.health import Health
 from ocostream.meter.monitor import Monitor
 from ocostream.meter.reading import Reading, Regret
 from ocostream.models.targets import as_weight, as_weights, target_of
@@ -81,7 +82,7 @@ class RegretMeter:
             loss = "log" if experts else "logistic"
         objective = Objective(loss, quantile, radius, experts, fit_intercept, standardize)
         self._monitor, self._target = Monitor(objective, window), target_of(objective)
-        self._lexicon = Lexicon(_NAMES)
+        self._lexicon, self._health = Lexicon(_NAMES), Health()
         self._queue: list[tuple[dict[Any, Any], float, float, float]] = []
 
     @classmethod
@@ -143,7 +144,7 @@ class RegretMeter:
     def reading(self) -> Reading:
         """Return every figure: the losses, the baselines, the regrets and the features' health."""
         self._score_queue()
-        return self._monitor.reading(self._lexicon.name)
+        return self._monitor.reading(self._health.report(self._lexicon.name))
 
     def _refuse_classes(self, predictions: Any) -> None:
         loss = self._monitor.objective.loss
@@ -167,6 +168,7 @@ class RegretMeter:
 
     def _score(self, encoded: Encoded, labels: Floats, served: Floats, weights: Floats) -> None:
         self._lexicon.note(encoded)
+        self._health.observe(encoded)
         margins = self._target.margins(served)
         # A classifier is scored on probabilities. This one keeps a margin's class and rank.
         is_hinge = self._target.objective.loss == "hinge"

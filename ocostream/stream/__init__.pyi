@@ -5,6 +5,7 @@ from .job import Model as Model
 from .results import JoinStatus as JoinStatus
 from .results import Outcome as Outcome
 from .results import Reject as Reject
+from .results import ServedStatus as ServedStatus
 from .results import Status as Status
 from .running.arrow import run_arrow as run_arrow
 from .running.ports import Assigned as Assigned

@@ -81,6 +81,18 @@ class KeyStatus:
 
 
 @dataclass(frozen=True)
+class ServedStatus:
+    """The answers of the last whole block of 1,024 events, labelled or not."""
+
+    mean_prediction: float | None = None
+    """For classes, the mean of `probability`."""
+    flagged: float | None = None
+    """For two classes, the share that was answered True."""
+    shift: float = 0.0
+    """How far either is from the usual, in deviations between blocks."""
+
+
+@dataclass(frozen=True)
 class Status:
     """A task since it began, restarts included."""
 
@@ -106,6 +118,11 @@ class Status:
     keys: KeyStatus | None = None
     deletes: int = 0
     """A change stream's deletes and tombstones. They are skipped, and are not among `rejected`."""
+    served: ServedStatus = ServedStatus()
+    learning_stopped: bool = False
+    """Whether a job without [labels] has gone unusually long without a target."""
+    only_class: str | None = None
+    """The one class that was learnt, if that is no chance. Of two, "positive" or "negative"."""
 
     @property
     def held_examples(self) -> int:

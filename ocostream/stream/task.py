@@ -32,6 +32,7 @@ from ocostream.stream.state import warm_start as warm
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.parts import Component, PartSet, StoredTask
 from ocostream.stream.state.progress import Progress, read_task
+from ocostream.stream.state.served_monitor import ServedMonitor
 from ocostream.stream.state.task_models import TaskModels, stored_models
 from ocostream.stream.state.task_monitor import TaskMonitor
 
@@ -94,13 +95,14 @@ class Task:
         self.model_set.expect_classes(len(roles.target.classes))
         self._progress = progress = Progress(job, roles, models)
         self._monitor = TaskMonitor(job, self.model_set.spec.objective, roles.target)
+        self._served = ServedMonitor(job, roles.target, is_warm=models.prototype.n_examples > 0)
         self._join = Join(job, assumed, self.model_set) if job.labels else None
         self._limits = KeyLimits(job, models, self._join) if job.columns.key else None
-        listed = progress, models, self._monitor, self._join, self._limits
+        listed = progress, models, self._monitor, self._served, self._join, self._limits
         self._components: list[Component] = [component for component in listed if component]
         self._parts = PartSet(self._components, lambda: progress.consumed)
         self._processor = Processor(
-            job, roles, self._join, models, self._limits, self._monitor, progress
+            job, roles, self._join, models, self._limits, self._monitor, self._served, progress
         )
 
     # A scorer reads these three, from a task as from an estimator.
@@ -157,6 +159,8 @@ class Task:
         weights = point_model(self.estimator()).weights if one_aggregator else {}
         rejected = dict(self._progress.rejected)
         deletes = rejected.pop(DELETE_REASON, 0)
+        features = self._served.health.report(self.model_set.lexicon.name)
+        reading = self._monitor.monitor.reading(features)
         return Status(
             consumed=self._progress.consumed,
             predictions=self._progress.predictions,
@@ -164,7 +168,7 @@ class Task:
             inherited=self._models.inherited_examples,
             rejected=rejected,
             models=len(self.model_set),
-            reading=self._monitor.monitor.reading(self.model_set.lexicon.name),
+            reading=reading,
             join=self._join.status() if self._join else None,
             coverage=self._monitor.coverage(),
             expert_weights={str(name): weight for name, weight in weights.items()},
@@ -172,6 +176,9 @@ class Task:
             unlearnt=self._models.unlearnt_examples,
             keys=self._limits.status() if self._limits else None,
             deletes=deletes,
+            served=self._served.status(),
+            learning_stopped=self._served.learning_stopped,
+            only_class=self._served.only_class(reading, self._progress.predictions),
         )
 
     def keys(self) -> list[str]:

@@ -191,3 +191,8 @@ def test_the_demos_bar_never_shares_a_line_with_its_scores():
     assert b"Streaming" in shown
     left_on_screen = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
     assert any(line.startswith(b" 45,000") for line in left_on_screen)
+
+
+def test_a_service_that_learns_one_class_says_so_once_in_its_log(config, clicks):
+    clicks.write_text(clicks.read_text().replace(",no\n", ",\n"))
+    assert succeeds("serve", config, "--until-idle").err.count("`on_timeout`") == 1

@@ -29,7 +29,7 @@ MODULES = {
 # What the manual uses, and what those calls take or return. Other modules list all they export.
 NAMES = {
     "ocostream.stream": "Assigned Batch Columns Job JoinStatus Labels Listener Model Outcome "
-    "Reject Revoked ShardLostError Sink Source Status Task run run_arrow",
+    "Reject Revoked ServedStatus ShardLostError Sink Source Status Task run run_arrow",
     "ocostream_connectors.kafka": "Follower KafkaSettings RegistrySettings Security "
     "check forget produce reset restore serve",
     "ocostream_connectors.files": "FileSettings Reader Rejections backtest messages serve",

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ocostream import RegretMeter
 from ocostream.meter.reading import SHIFT_DEVIATIONS, SPIKE_DEVIATIONS, WORSE_THAN_CONSTANT
 from tests.meter.streams import metered, table
 
@@ -46,6 +47,13 @@ def test_a_lasting_shift_becomes_the_usual():
     assert not trouble(X, np.ones(len(X)))
 
 
+def test_lasting_shifts_do_not_make_the_next_one_usual():
+    X = np.random.default_rng(0).normal(size=(552_000, 1))
+    for start in (3000, 275_000, 550_000):
+        X[start:] += 1e6
+    assert trouble(X, np.ones(len(X))) == {"0": "shifted"}
+
+
 @pytest.mark.parametrize("loss", ["logistic", "hinge", "squared", "quantile"])
 def test_a_short_lapse_stays_in_view_for_a_while(loss):
     X, y, served = table(loss, 6000)
@@ -63,3 +71,48 @@ def test_a_rare_class_is_no_lapse(last_positive):
     y = np.zeros(4000)
     y[[50, last_positive]] = 1.0
     assert metered(y[:, None], y, np.full(4000, 5e-4)).reading().lapse < WORSE_THAN_CONSTANT
+
+
+def rare_events(share, size):
+    """Return labels, and the true chances, in which most positives stand out."""
+    random = np.random.default_rng(0)
+    chances = np.where(random.random(size) < share, 0.9, share / 10)
+    return (random.random(size) < chances) * 1.0, chances
+
+
+def alarms_by_row(y, served):
+    meter, alarms = RegretMeter(), {}
+    for stop in range(512, len(y) + 1, 512):
+        rows = slice(stop - 512, stop)
+        meter.update_many(np.zeros((512, 1)), y[rows], served[rows])
+        reading = meter.reading()
+        alarms[stop] = reading.lapse > WORSE_THAN_CONSTANT, reading.spike > SPIKE_DEVIATIONS
+    return alarms
+
+
+@pytest.mark.parametrize("share", [0.01, 0.001])
+def test_a_rare_class_is_quiet_until_the_model_stops_finding_it(share):
+    at, after = round(200 / share), round(32 / share)
+    y, served = rare_events(share, at + after)
+    served[at:] = np.random.default_rng(1).permutation(served[at:])
+    alarms = alarms_by_row(y, served)
+    assert not any(any(both) for row, both in alarms.items() if row <= at)
+    assert any(lapse for lapse, _ in alarms.values())
+
+
+@pytest.mark.parametrize("share", [0.01, 0.001])
+def test_a_rare_class_that_grows_is_a_spike(share):
+    at, after = round(200 / share), round(16 / share)
+    y, served = rare_events(share, at + after)
+    y[at:] = np.maximum(y[at:], np.random.default_rng(1).random(after) < 2 * share)
+    assert any(spike for row, (_, spike) in alarms_by_row(y, served).items() if row > at)
+
+
+def test_names_that_keep_changing_leave_room_for_a_column_that_comes_late():
+    x = np.random.default_rng(0).normal(size=42_000)
+    x[40_000:] += 100.0
+    X = [
+        {f"id {n // 10}": value} | ({"late": value} if n > 5000 else {})
+        for n, value in enumerate(x)
+    ]
+    assert trouble(X, np.ones(len(X))) == {"late": "shifted"}

@@ -236,3 +236,18 @@ def test_histograms_add_up_to_a_plain_count(values, cut):
     bounds = (*DELAY_SECONDS, np.inf)
     assert both.counts == tuple(sum(value <= bound for value in values) for bound in bounds)
     assert both.total == pytest.approx(sum(values))
+
+
+def test_what_is_served_is_exported_without_a_label(exporter):
+    towns = np.random.default_rng(0).choice(["Oslo", "Lima"], 6144)
+    later = clicks(2048, seed=1) | {"town": ["unknown"] * 2048, "age": [None] * 2048}
+    later["price"] -= 3.0
+    del later["y"]
+    play(CLICKS, [batch(clicks(6144) | {"town": towns}), batch(later)], exporter)
+    assert series(exporter, "feature_filled", "feature")["town=unknown"] == 1
+    assert series(exporter, "feature_emptied", "feature")["age"] == 1
+    assert series(exporter, "feature_missing", "feature")["age"] == 1
+    assert series(exporter, "served_flagged")["0"] > 0.9
+    assert series(exporter, "served_mean_prediction")["0"] > 0.8
+    assert series(exporter, "learning_stopped") == {"0": 1}
+    assert series(exporter, "only_one_class") == {"0": 0}

@@ -3,6 +3,7 @@ import runpy
 import subprocess
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -43,6 +44,7 @@ def test_the_rules_use_the_meters_thresholds_and_never_total_regret():
     conditions = alert_conditions()
     assert conditions["OcostreamWorseThanConstant"][1] == reading.WORSE_THAN_CONSTANT
     assert conditions["OcostreamFeatureShifted"][1] == reading.SHIFT_DEVIATIONS
+    assert conditions["OcostreamPredictionsShifted"][1] == reading.PREDICTION_DEVIATIONS
     assert conditions["OcostreamLossSpike"][1] == reading.SPIKE_DEVIATIONS
     assert conditions["OcostreamCoverageOff"][1] == reading.COVERAGE_DEVIATIONS
     assert "ocostream_regret_estimate" not in ALERTS.read_text()
@@ -69,6 +71,7 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
     incidents = {
         "stuck": later | {"price": 0 * later["price"] + 5},
         "scaled": later | {"price": 1000 * later["price"]},
+        "emptied": later | {"price": np.where(np.arange(1100) % 100, np.nan, later["price"])},
     }
     runs = {name: (CLICKS, [healthy, batch(rows)]) for name, rows in incidents.items()}
     runs["flipped"] = LATE_CLICKS, flipping()
@@ -79,6 +82,7 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
         ("flipped", "OcostreamWorseThanConstant"),
         ("stuck", "OcostreamFeatureStuck"),
         ("scaled", "OcostreamFeatureShifted"),
+        ("emptied", "OcostreamFeatureEmptied"),
     }
     for kind in ("logistic", "multiclass"):
         for name, (job, batches) in [(name, runs[name]) for name in ("clicks", "flipped", "stuck")]:

@@ -61,7 +61,7 @@ def test_a_commit_writes_only_the_models_that_learnt():
     store.commit(task)
     task.process(shops(["7"]))
     task.process(shops(["8"]).drop_columns("y"))
-    assert task.changed_parts().keys() == {"progress", "meter", "models/7"}
+    assert task.changed_parts().keys() == {"progress", "meter", "served", "models/7"}
 
 
 def test_changed_parts_cannot_be_read_after_the_next_batch():

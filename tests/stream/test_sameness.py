@@ -21,7 +21,7 @@ def figures(task):
     reading = status.reading
     # Not the models' bytes: how much spare room they keep follows the batches' widths.
     models = [task.estimator(key).weights for key in task.keys() or [None]]
-    scores = reading.running, reading.window, reading.regret, reading.features
+    scores = reading.running, reading.window, reading.regret, reading.features, status.served
     return status.consumed, status.examples, status.rejected, status.join, scores, models
 
 

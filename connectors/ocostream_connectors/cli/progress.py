@@ -12,6 +12,7 @@ from rich.console import Console
 
 from ocostream.stream import Batch, Listener, Outcome, Status, Task
 from ocostream_connectors.cli import terminal
+from ocostream_connectors.report.verdict import one_class_warning
 
 _LOG_SECONDS = 10.0
 
@@ -61,11 +62,15 @@ class ProgressLog(Listener):
 
     def __init__(self) -> None:
         self._unlogged: dict[str, Status] = {}
+        self._warned: set[str] = set()
         self._due = 0.0
 
     def on_commit(self, shard: str, status: Status) -> None:
         if not status.consumed:
             return
+        if status.only_class is not None and shard not in self._warned:
+            self._warned.add(shard)
+            _log.warning(one_class_warning(status.only_class), extra={"shard": shard})
         self._unlogged[shard] = status
         if time.monotonic() >= self._due:
             self.flush()

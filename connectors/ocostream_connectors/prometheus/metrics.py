@@ -19,13 +19,18 @@ from ocostream_connectors.prometheus.counters import Histogram, ShardCounters
 from ocostream_connectors.prometheus.peaks import Peaks
 
 if TYPE_CHECKING:
-    from ocostream.meter import Reading
     from ocostream.stream import Status, Task
 
 MAX_NAMES = 50
 """Features or experts shown for a shard: the least healthy, and the heaviest."""
 MAX_LABEL_LENGTH = 200
 FEWEST_FOR_COVERAGE = 256  # examples, or chance alone would raise its alert
+
+# The order in which they decide which features are shown.
+_OF_FEATURES = [f"feature_{name}" for name in ("stuck", "emptied", "filled", "shift", "missing")]
+
+Series = tuple[str, str | None]
+"""A metric, and its feature if it has one."""
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +40,11 @@ class ShardGauges(NamedTuple):
 
     status: Status
     taken: float
-    loss_peaks: Peaks = Peaks()
-    shift_peaks: Peaks = Peaks()
+    peaks: Peaks = Peaks()
 
     def after(self, status: Status) -> ShardGauges:
-        now, reading = time.time(), status.reading
-        shifts = {feature.name: feature.shift for feature in reading.features}
-        loss_peaks = self.loss_peaks.including(_loss_alarms(reading), now)
-        return ShardGauges(status, now, loss_peaks, self.shift_peaks.including(shifts, now))
+        now = time.time()
+        return ShardGauges(status, now, self.peaks.including(_alarms(status), now))
 
 
 class Point(NamedTuple):
@@ -88,7 +90,7 @@ class ShardCollector:
             yield from _on_shard(shard, _work(counters))
         for shard, gauges in self.gauges.copy().items():
             yield Point("consumer_lag", self.lags.get(shard, 0), {"shard": shard})
-            for points in (_progress, _quality, _coverage, _regret, _incidents):
+            for points in (_progress, _quality, _coverage, _regret, _served, _incidents):
                 yield from _on_shard(shard, points(gauges))
 
 
@@ -182,20 +184,38 @@ def _regret(gauges: ShardGauges) -> Iterator[Point]:
     yield Point("window_regret", reading.window_regret)
 
 
-def _loss_alarms(reading: Reading) -> dict[str, float]:
-    return {"loss_lapse": reading.lapse, "loss_spike": reading.spike}
+def _served(gauges: ShardGauges) -> Iterator[Point]:
+    status = gauges.status
+    yield Point("served_mean_prediction", status.served.mean_prediction)
+    yield Point("served_flagged", status.served.flagged)
+    yield Point("learning_stopped", status.learning_stopped)
+    yield Point("only_one_class", status.only_class is not None)
+
+
+def _alarms(status: Status) -> dict[Series, float]:
+    """Return the figures whose peaks are held."""
+    reading = status.reading
+    alarms: dict[Series, float] = {
+        ("loss_lapse", None): reading.lapse,
+        ("loss_spike", None): reading.spike,
+        ("served_shift", None): status.served.shift,
+    }
+    for feature in reading.features:
+        alarms["feature_shift", feature.name] = feature.shift
+        alarms["feature_emptied", feature.name] = feature.emptied
+        alarms["feature_filled", feature.name] = feature.filled
+    return alarms
 
 
 def _incidents(gauges: ShardGauges) -> Iterator[Point]:
-    reading, now = gauges.status.reading, time.time()
-    for metric, latest in _loss_alarms(reading).items():
-        yield Point(metric, gauges.loss_peaks.highest(metric, latest, now))
-    highest_shift = gauges.shift_peaks.highest
+    now, features = time.time(), gauges.status.reading.features
+    alarms = _alarms(gauges.status).items()
+    held = {series: gauges.peaks.highest(series, latest, now) for series, latest in alarms}
+    yield from (Point(metric, peak) for (metric, name), peak in held.items() if name is None)
     health = {
-        feature.name: (feature.stuck, highest_shift(feature.name, feature.shift, now))
-        for feature in reading.features
+        name: (stuck, *(held[metric, name] for metric in _OF_FEATURES[1:-1]), missing)
+        for name, stuck, missing in ((each.name, each.stuck, each.missing) for each in features)
     }
     for name in heapq.nlargest(MAX_NAMES, health, key=health.__getitem__):
-        stuck, shift = health[name]
-        yield Point("feature_stuck", stuck, {"feature": name})
-        yield Point("feature_shift", shift, {"feature": name})
+        for metric, value in zip(_OF_FEATURES, health[name], strict=True):
+            yield Point(metric, value, {"feature": name})

@@ -33,6 +33,7 @@ def summarize(job: Job, status: Status) -> dict[str, Any]:
         "rejected_by_reason": dict(sorted(status.rejected.items(), key=lambda item: -item[1])),
         "deletes": status.deletes,
         "models": status.models,
+        "only_class": status.only_class,
         "loss": reading.loss,
         "mean_loss": scores and scores.loss,
         "baselines": dict(scores.baselines) if scores else {},

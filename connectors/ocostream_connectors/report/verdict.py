@@ -23,6 +23,8 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     """Compare the model with its strongest baseline, and with the best fixed model."""
     loss, examples = summary["mean_loss"], summary["examples"]
     rivals = {name: rival for name, rival in summary["baselines"].items() if rival is not None}
+    if only_class := summary.get("only_class"):
+        return Verdict("poor", one_class_warning(only_class))
     if loss is None or not rivals:
         return Verdict("fair", "No verdict: no prediction could be scored against a label.")
     if examples < FEW_EXAMPLES:
@@ -39,6 +41,13 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if linear:
         text += f" With trees, the loss is {_against(loss, linear)} the linear part's."
     return Verdict(tone, text)
+
+
+def one_class_warning(only_class: str) -> str:
+    return (
+        f"Only the class {only_class!r} has been learnt, so the predictions and their loss mean "
+        "nothing. If other events bring no label, give them one with `on_timeout` under [labels]."
+    )
 
 
 def _compare(summary: Mapping[str, Any], rivals: Mapping[str, float]) -> Verdict:

@@ -36,10 +36,6 @@ class Design(NamedTuple):
     matrix: Floats
     unplaced: RawRows
     moments: Moments
-    changes: Floats
-    """For each column, how many rows differ from the row before."""
-    last_change: Floats
-    """For each column, the last such row, or 0."""
 
 
 @stored("meter.columns")
@@ -63,10 +59,10 @@ class DesignColumns(NamedTuple):
                 matrix, unplaced = admitted._lay_out(rows)
             self = admitted
         matrix[0] = objective.fit_intercept
-        mean, squares, changes, last_change = survey = np.empty((4, len(matrix)))
+        mean, squares = survey = np.empty((2, len(matrix)))
         _survey(matrix, survey)
         moments = Moments(rows.n_rows(), mean, squares)
-        return self, Design(matrix, unplaced, moments, changes, last_change)
+        return self, Design(matrix, unplaced, moments)
 
     def is_sound(self) -> bool:
         return len(self.keys) == len(self.centres) == len(self.gains)
@@ -174,15 +170,10 @@ def _fill(
 @kernel
 def _survey(matrix: Floats, survey: Floats) -> None:
     for j in range(len(matrix)):
-        column, total, squares, changes = matrix[j], 0.0, 0.0, 0
+        column, total, squares = matrix[j], 0.0, 0.0
         for t in range(len(column) - 1):
             offset = column[t + 1] - column[0]
             total += offset
             squares += offset * offset
-            changes += column[t + 1] != column[t]
-        last = len(column) - 1 if changes else 0
-        while last and column[last] == column[last - 1]:
-            last -= 1
         survey[0, j] = column[0] + total / len(column)
         survey[1, j] = abs(squares - total * total / len(column))
-        survey[2, j], survey[3, j] = changes, last

@@ -11,7 +11,7 @@ from ocostream.compiler.arrays import Ints
 from ocostream.core.losses import Objective
 from ocostream.meter.block import ScoredRows
 from ocostream.meter.comparator.blas import one_thread
-from ocostream.meter.comparator.design import Design, DesignColumns
+from ocostream.meter.comparator.design import DesignColumns
 from ocostream.meter.comparator.experts import BestExperts
 from ocostream.meter.comparator.linear import BestLinear
 from ocostream.meter.reading import Regret
@@ -41,16 +41,16 @@ class Hindsight(NamedTuple):
         )
 
     @one_thread()
-    def after(self, objective: Objective, block: ScoredRows) -> tuple[Hindsight, Design]:
+    def after(self, objective: Objective, block: ScoredRows) -> Hindsight:
         columns, design = self.columns.place(objective, block.rows)
         comparator = self.comparator.after(objective, block, columns, design)
         paid = self.paid + float(block.weights @ block.losses)
-        return Hindsight(comparator, columns, self.rows + block.size, paid), design
+        return Hindsight(comparator, columns, self.rows + block.size, paid)
 
     @one_thread()
     def regret(self, objective: Objective, further: ScoredRows) -> Regret:
         """Return the regret over the rows so far and these further ones."""
         for block in further.pieces(self.rows):
-            self, _ = self.after(objective, block)
+            self = self.after(objective, block)
         best = self.comparator.total(objective, self.columns)
         return Regret(self.paid - best, best, *self.comparator.describe(objective))

@@ -112,6 +112,11 @@ class Tally(NamedTuple):
         auc = None if has_many else _auc(self.ranks)
         return Scores(loss, baselines, prediction, label, accuracy, auc)
 
+    def rare_share(self) -> float:
+        """Return the share of the weight that the commonest class does not have."""
+        weights = (self.classes.runs if self.classes.runs.size else self.transitions.T).sum(axis=0)
+        return float(1.0 - weights.max() / weights.sum()) if weights.any() else 0.0
+
     def calibration(self) -> tuple[Bin, ...]:
         negatives, positives, predicted = self.ranks[:, self.ranks[:2].any(axis=0)]
         weights = negatives + positives

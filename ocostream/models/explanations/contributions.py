@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ocostream.compiler.arrays import Floats
 from ocostream.features import Encoded
-from ocostream.features.lexicon import column_of
+from ocostream.features.keys import column_of
 
 BASE = "(base)"
 

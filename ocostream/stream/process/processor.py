@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, to_arrow
 from ocostream.compiler.arrays import Ints
+from ocostream.features import Encoded
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Served, unserved
 from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE, Steps
@@ -23,6 +24,7 @@ from ocostream.stream.process.roles import Fields, Roles
 from ocostream.stream.results import Outcome
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.progress import Progress
+from ocostream.stream.state.served_monitor import ServedMonitor
 from ocostream.stream.state.task_models import TaskModels
 from ocostream.stream.state.task_monitor import TaskMonitor
 
@@ -39,6 +41,7 @@ class Processor:
     models: TaskModels
     limits: KeyLimits | None
     monitor: TaskMonitor
+    served_monitor: ServedMonitor
     progress: Progress
 
     def process(self, rows: pa.RecordBatch, is_label: Mask | None, stamps: Ints | None) -> Outcome:
@@ -48,7 +51,8 @@ class Processor:
         self.models.model_set.expect_classes(len(self.roles.target.classes))
         models = self._assign_models(batch, fields)
         is_event = batch.accepted & ~fields.is_label
-        schedule = self._schedule(batch, fields, self._events(fields, models, is_event))
+        encoded = fields.features.encode(is_event)
+        schedule = self._schedule(batch, fields, self._events(fields, encoded, models, is_event))
         events, steps = schedule.events, schedule.steps
         predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
         answered = np.flatnonzero(is_event)[predicted - len(events.models) + is_event.sum()]
@@ -65,6 +69,7 @@ class Processor:
         self.progress.count_rejects(rejects)
         self.progress.advance(batch.size, len(answered), len(learnt))
         served = events.served.take(predicted) if self.join else events.served
+        self.served_monitor.observe(encoded, served, schedule)
         predictions = self._predictions(batch, answered, served)
         return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
 
@@ -94,8 +99,8 @@ class Processor:
         batch.reject(is_event & (models == NO_MODEL), column, "too_many_keys", complaint)
         return models
 
-    def _events(self, fields: Fields, models: Ints, rows: Mask) -> Events:
-        encoded, count = fields.features.encode(rows), int(rows.sum())
+    def _events(self, fields: Fields, encoded: Encoded, models: Ints, rows: Mask) -> Events:
+        count = int(rows.sum())
         wanted = rows if count < len(models) else slice(None)
         self.models.model_set.lexicon.note(encoded)
         labels, weights = fields.labels[wanted], fields.weights[wanted]

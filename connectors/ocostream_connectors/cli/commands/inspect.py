@@ -77,7 +77,7 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
         "shards": {shard: report.summarize(first.job, s) for shard, s in statuses.items()},
     }
     features = [feature for status in statuses.values() for feature in status.reading.features]
-    facts["deviations"] = {feature.name: feature.deviation for feature in features}
+    facts["deviations"] = {each.name: each.deviation for each in features if each.is_number}
     if key is not None:
         return facts | {"key": key}
     return facts | ({"keys": held_keys(tasks.values())} if first.job.columns.key else {})
