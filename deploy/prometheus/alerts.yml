@@ -101,7 +101,7 @@ groups:
           summary: "{{ $labels.model }} has input but commits nothing on shard {{ $labels.shard }}"
 
       - alert: OcostreamPendingNearCap
-        expr: ocostream_join_events / ocostream_join_capacity > 0.9
+        expr: ocostream_join_events / ocostream_join_capacity > 0.9 or ocostream_join_admitted_share < 1
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -125,7 +125,7 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.model }} gets events but no labels on shard {{ $labels.shard }}"
+          summary: "{{ $labels.model }} gets far fewer labels than it should on shard {{ $labels.shard }}"
 
       # It keeps its place in the group, so no other worker takes its shards. Between two failures
       # it may be ready for a moment, which the average forgives.

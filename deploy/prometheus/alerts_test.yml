@@ -153,12 +153,16 @@ tests:
       - {series: 'ocostream_join_capacity{model="m",shard="0"}', values: 100x2}
       - {series: 'ocostream_join_events{model="m",shard="1"}', values: 89x2}
       - {series: 'ocostream_join_capacity{model="m",shard="1"}', values: 100x2}
+      - {series: 'ocostream_join_admitted_share{model="m",shard="1"}', values: 1x2}
+      - {series: 'ocostream_join_admitted_share{model="m",shard="2"}', values: 0.5x2}
     alert_rule_test:
       - alertname: OcostreamPendingNearCap
         eval_time: 2m
         exp_alerts:
           - exp_labels: {severity: warning, model: m, shard: "0"}
             exp_annotations: {summary: m is close to max_pending on shard 0}
+          - exp_labels: {severity: warning, model: m, shard: "2"}
+            exp_annotations: {summary: m is close to max_pending on shard 2}
 
   - name: a model is down when no worker is left ready
     interval: 1m
@@ -211,7 +215,7 @@ tests:
         eval_time: 4m
         exp_alerts:
           - exp_labels: {severity: page, model: m, shard: "0"}
-            exp_annotations: {summary: m gets events but no labels on shard 0}
+            exp_annotations: {summary: m gets far fewer labels than it should on shard 0}
 
   - name: models that fill their room warn, and then page
     interval: 1m

@@ -1,6 +1,7 @@
 """What a release stored opens whole, gives the same next answer, and learns on by today's rules."""
 
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -9,8 +10,8 @@ import numpy as np
 import pytest
 
 from ocostream import checkpoint
-from ocostream.stream import run_arrow
-from tests.checkpoint.golden import cases, readings, waiting
+from ocostream.stream import Task, run_arrow
+from tests.checkpoint.golden import cases, clicks, readings, waiting
 from tests.checkpoint.golden.generate import ESTIMATORS, FOLDER, probe
 from tests.stream.rig import Store
 
@@ -80,6 +81,18 @@ def test_waiting_events_are_scored_as_they_were_served(name):
     readings.assert_same(found, recorded((name, 2), "/settled/"))
     assert found["/held/counts/pending"] == waiting.WAITING
     assert found["/settled/pending"] == 0
+
+
+@pytest.mark.parametrize("job", [None, clicks.job()], ids=["as stored", "with today's defaults"])
+def test_a_click_job_stays_calibrated_through_its_first_waits(job, tmp_path):
+    path = tmp_path / "task.ckpt"
+    path.write_bytes(lzma.decompress(clicks.PATH.with_suffix(".ckpt.xz").read_bytes()))
+    task = Task.load(path, job)
+    before = task.estimator().n_examples
+    assert task.status().pending > 1000
+    task, served, alarms = clicks.traffic().run(task, clicks.WAIT, clicks.STORED_AT)
+    assert served == pytest.approx([0.05] * 4, rel=0.1) and not alarms.any()
+    assert task.estimator().n_examples > before + 2000
 
 
 def test_it_learns_every_further_row(case, observed):

@@ -52,7 +52,8 @@ GAUGES = {
     "pending_labels": "Events that wait for a label.",
     "join_events": "Events that the label join holds, labelled or not.",
     "join_capacity": "The most events that the label join may hold.",
-    "labels_missing": "1 while events come and labels, which used to, do not.",
+    "join_admitted_share": "The share of events that the label join has room to wait for.",
+    "labels_missing": "1 while labels have stopped, never started, or are far fewer than usual.",
     "consumer_lag": "Messages not yet read.",
     "last_commit_timestamp_seconds": "When the shard last committed, or was taken up.",
 }

@@ -145,6 +145,7 @@ def _progress(gauges: ShardGauges) -> Iterator[Point]:
     if status.join:
         yield Point("join_events", status.join.occupied)
         yield Point("join_capacity", status.join.capacity)
+        yield Point("join_admitted_share", status.join.admitted_share)
         yield Point("labels_missing", status.join.labels_missing)
 
 

@@ -37,7 +37,7 @@ class ServedMonitor(Component):
         answers, steps = self._target.answers(served), schedule.steps
         predictions = answers.get("probability", answers["prediction"])
         flags = answers["prediction"] if self._job.model.classifies else np.zeros(0, bool)
-        self._answers.observe(steps, schedule.events.is_learnt(steps), predictions, flags)
+        self._answers.observe(steps, schedule.events.is_measured(steps), predictions, flags)
 
     def status(self) -> ServedStatus:
         mean, flagged = self._answers.latest or (None, None)
