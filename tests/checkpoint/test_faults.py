@@ -169,7 +169,7 @@ def test_a_well_checksummed_state_that_makes_no_sense_is_refused_or_harmless(
 )
 def test_an_index_that_points_nowhere_never_reaches_compiled_code(path):
     parts = checkpoint.read(FOLDER / "task.ckpt")["parts"]
-    functools.reduce(operator.getitem, path, parts)[-1] = 99
+    functools.reduce(operator.getitem, path, parts)[-8:] = 99  # only rows that wait are read
     with pytest.raises(CheckpointError, match="inconsistent"):
         Task.restore(None, parts)
 
