@@ -38,6 +38,7 @@ def api(task):
 def test_an_event_gets_the_fields_of_a_prediction_message(api, task):
     chance = task.estimator("u1").predict_proba_one(EVENT)[True]
     expected = {"id": 7, "key": "u1", "prediction": chance >= 0.5, "probability": chance}
+    expected["examples"] = task.estimator("u1").n_examples
     assert api.predict(EVENT) == expected
     assert api.predict([EVENT, EVENT]) == [expected, expected]
     assert api.predict([]) == []
