@@ -158,4 +158,5 @@ def test_stored_state_is_refused_under_other_roles_and_not_under_another_wait():
     parts = Task(joining()).parts()
     with pytest.raises(CheckpointError, match="key was not set, and is now 'shop'"):
         Task.restore(joining(key="shop"), parts)
-    assert Task.restore(joining(wait="2h"), parts).changed_parts().keys() == {"job"}
+    assert not Task.restore(joining(), parts).changed_parts()
+    assert "job" in Task.restore(joining(wait="2h"), parts).changed_parts()
