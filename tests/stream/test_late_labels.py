@@ -75,7 +75,7 @@ def test_a_feed_that_has_not_started_teaches_nothing(starts):
     assert alarms[-1] == (task.status().examples == 0)
 
 
-@pytest.mark.parametrize(("fault", "accepted"), zip(FAULTS, [False, False, True], strict=True))
+@pytest.mark.parametrize(("fault", "accepted"), [*zip(FAULTS, [False, False, True], strict=True)])
 def test_only_a_real_fall_in_the_rate_is_accepted_and_only_after_six_hours(fault, accepted):
     traffic = Traffic(steady(16 * HOUR, 5))
     broken = FAULTS[fault](traffic.seen, traffic.random)
