@@ -1,3 +1,4 @@
+import csv
 import errno
 import itertools
 import os
@@ -13,6 +14,7 @@ import pytest
 from ocostream.errors import InputError
 from ocostream.stream import Columns, Job, Labels, Listener
 from ocostream_connectors.files import FileSettings, read_task, serve
+from ocostream_connectors.files.service.outbox import Outbox
 from tests.files.samples import save, trips
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -105,6 +107,48 @@ def test_a_kill_at_any_step_loses_and_doubles_nothing(tmp_path, data, job, outpu
         run(settings, job)
         assert results(settings, job) == expected
     assert step > 30
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.tsv"])
+def test_a_file_of_predictions_stays_well_formed_as_its_columns_change(tmp_path, name):
+    ids = ['two\nlines, "quoted"', *"bcdefg"]
+    data, keeping = tmp_path / "rows.jsonl", Job(columns=Columns("y", id="id", keep=("x",)))
+
+    def grow(count):
+        rows = ({"id": id, "x": n, "y": n % 2} for n, id in enumerate(ids[:count]))
+        data.write_bytes(msgspec.json.Encoder().encode_lines(rows))
+
+    for step in itertools.count():
+        settings = settings_in(tmp_path / str(step), data, name)
+        grow(2), run(settings), grow(4)
+        is_whole = survives(step, settings, keeping)
+        run(settings, keeping), grow(6), run(settings)
+        with Path(settings.predictions).open(newline="") as file:
+            header, *rows = csv.reader(file, delimiter="," if name.endswith("csv") else "\t")
+        assert header == ["id", "prediction", "probability", "examples", "x"]
+        assert [(id, n, x) for id, _, _, n, x in rows] == [
+            (ids[n], str(n), str(n) * (n in (2, 3))) for n in range(6)
+        ]
+        if is_whole:
+            break
+    assert step > 5
+
+
+def test_a_file_that_has_no_column_of_examples_only_grows(tmp_path, data, monkeypatch):
+    settings, whole = settings_in(tmp_path, data), data.read_text()
+    data.write_text("".join(whole.splitlines(keepends=True)[:50]))
+    with monkeypatch.context() as patch:
+        write = Outbox.write
+        patch.setattr(
+            Outbox, "write", lambda box, rows: write(box, rows.select(rows.schema.names[:3]))
+        )
+        run(settings)
+    before = published(settings.predictions)
+    data.write_text(whole)
+    run(settings)
+    lines = published(settings.predictions)
+    assert (lines[: len(before)], len(lines)) == (before, 131)
+    assert {line.count(",") for line in lines} == {2}
 
 
 def test_an_append_that_was_cut_short_is_finished(tmp_path, data, monkeypatch):

@@ -6,7 +6,9 @@ then publishes it. Publishing can be repeated, so a restart finishes what a kill
 
 from __future__ import annotations
 
+import csv
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -14,7 +16,8 @@ import pyarrow as pa
 
 from ocostream.disk import naming_errors, sync
 from ocostream.errors import InputError
-from ocostream_connectors.files.write.writers import FORMATS, Writer
+from ocostream.schema.batch.records import batch_of
+from ocostream_connectors.files.write.writers import FORMATS, Writer, header_of
 
 START_AGAIN = (
     "or name a new `state` folder and new outputs: every row of the input is then predicted and "
@@ -37,6 +40,8 @@ class Outbox:
         self._kind = FORMATS.get(self._path.suffix.lower(), "parquet")
         self._folder = self._path if self._kind == "parquet" else self._path.parent
         self._writer: Writer | None = None
+        self._columns: list[str] = []
+        self._is_widening = False
         if self._folder.is_file() or (self._kind != "parquet" and self._path.is_dir()):
             raise InputError(f"{path}: name a folder, or a .csv, .tsv or .jsonl file")
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -46,11 +51,11 @@ class Outbox:
 
     def write(self, rows: pa.RecordBatch) -> None:
         if rows.num_rows:
-            sealed = self.receipt.drafts
             with naming_errors(self._path):
-                self._writer = self._writer or Writer(
-                    self._draft(sealed + 1), self._kind, header=not sealed
-                )
+                self._writer = self._writer or self._begin(rows.schema.names)
+                if self._columns:
+                    given = dict(zip(rows.schema.names, rows.columns, strict=True))
+                    rows = batch_of({n: given.get(n, pa.nulls(len(rows))) for n in self._columns})
                 self._writer.write(rows)
 
     def seal(self) -> None:
@@ -61,7 +66,8 @@ class Outbox:
                 sync(draft)
                 sync(self._folder)
             self._writer = None
-            self.receipt = Receipt(number, self.receipt.size + draft.stat().st_size)
+            before = 0 if self._is_widening else self.receipt.size
+            self.receipt = Receipt(number, before + draft.stat().st_size)
 
     def publish(self) -> None:
         if (draft := self._draft(self.receipt.drafts)).exists():
@@ -77,9 +83,31 @@ class Outbox:
             self._writer.close()
             self._draft(self.receipt.drafts + 1).unlink(missing_ok=True)
 
+    def _begin(self, names: list[str]) -> Writer:
+        """Start a draft. A CSV file keeps its columns, and is written anew if it must gain some."""
+        draft, sealed = self._draft(self.receipt.drafts + 1), self.receipt.drafts
+        if not (sealed and self._kind in ("csv", "tsv")):
+            return Writer(draft, self._kind, header=not sealed)
+        mark = "\t" if self._kind == "tsv" else ","
+        with self._path.open(encoding="utf-8", newline="\n") as old:
+            self._columns = next(csv.reader(old, delimiter=mark))
+            new = [name for name in names if name not in self._columns]
+            # `examples` alone is no reason to move the rows under those who follow the file.
+            self._is_widening = bool({*new} - {"examples"})
+            writer = Writer(draft, self._kind, header=False)
+            if self._is_widening:
+                self._columns += new
+                shutil.copymode(self._path, draft)
+                writer.write_lines([header_of(self._columns, mark)])
+                writer.write_lines(_padded(old, mark * len(new)))
+        return writer
+
     def _append(self, draft: Path) -> None:
         start = self.receipt.size - draft.stat().st_size
-        if start <= self._size() <= self.receipt.size:
+        if start == 0 and self.receipt.drafts > 1:  # it is the whole file, with more columns
+            draft.replace(self._path)
+            sync(self._folder)
+        elif start <= self._size() <= self.receipt.size:
             with draft.open("rb") as rows, self._path.open("ab") as file:
                 rows.seek(self._size() - start)
                 shutil.copyfileobj(rows, file)
@@ -107,3 +135,11 @@ class Outbox:
 
     def _draft(self, number: int) -> Path:
         return self._folder / f".{self._path.name}.{number}.partial"
+
+
+def _padded(lines: Iterable[str], cells: str) -> Iterator[str]:
+    """Add empty cells to each row of CSV. A line end inside quotes ends no row."""
+    quotes = 0
+    for line in lines:
+        quotes += line.count('"')
+        yield line if quotes % 2 else f"{line[:-1]}{cells}\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -52,6 +52,10 @@ def reject_rows(rejects: Sequence[Reject]) -> pa.RecordBatch:
     return pa.record_batch(list(map(list, zip(*rejects, strict=True))), REJECTS)
 
 
+def header_of(names: Iterable[str], delimiter: str) -> str:
+    return f"{delimiter.join(map(_quoted, names))}\n"
+
+
 class Writer:
     """Writes one file. Its schema is `schema`, or else the one that its first rows share."""
 
@@ -73,6 +77,9 @@ class Writer:
             if sum(map(len, self._group)) >= _ROW_GROUP:
                 self._write_group()
 
+    def write_lines(self, lines: Iterable[str]) -> None:
+        self._file.writelines(line.encode() for line in lines)
+
     def finish(self) -> None:
         """Write what is buffered, and close the file."""
         if self._kind == "parquet":
@@ -90,7 +97,7 @@ class Writer:
     def _write_csv(self, rows: pa.RecordBatch | pa.Table) -> None:
         delimiter = "\t" if self._kind == "tsv" else ","
         if self._header:
-            self._file.write(f"{delimiter.join(map(_quoted, rows.schema.names))}\n".encode())
+            self.write_lines([header_of(rows.schema.names, delimiter)])
             self._header = False
         if rows.num_rows:
             inert = pa.RecordBatch.from_arrays(list(map(_inert, rows.columns)), rows.schema.names)
