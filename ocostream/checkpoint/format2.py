@@ -45,6 +45,8 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
             case "progress":
                 return part | {
                     "rules": _RULES,
+                    "scored": part["examples"],
+                    "warm_up": 0,
                     "models": {"unlearnt_examples": 0, **part["models"]},
                 }
             case "prototype":

@@ -18,6 +18,7 @@ from ocostream.checkpoint.codec import TAG, State
 _BLOCK = 256
 _WAITING, _HELD, _SETTLED = range(3)
 _IN_OUTAGE = 1
+_NO_TIME = -(2**62)
 _MEMO = 32  # floats, each of which holds two singles
 
 
@@ -28,6 +29,9 @@ def upgraded(parts: Mapping[str, State], job: State) -> dict[str, Callable[[], S
     stays = (events["number"] >= expired) & (events["fate"] <= _HELD)
     events["came_labelled"] = np.zeros(stop - forgotten, bool)
     events["wait"] = np.zeros(stop - forgotten, np.int64)  # the job's own, as none is cut short
+    if job["columns"].get("timezone"):  # a time with no zone was read as UTC, so find the time anew
+        old = old | {"clock": {"elapsed": old["clock"]["elapsed"]}}
+        events["time"][:] = labels["time"][:] = _NO_TIME
     queues = {
         "waiting": (events, stays),
         "past": (events, ~stays & (events["fate"] <= _SETTLED)),
@@ -103,7 +107,11 @@ def _rows(block: State, kept: NDArray[np.int64], model: State) -> State:
     base = {"multiclass": "classes", "experts": "experts"}.get(model["kind"], "linear")
     served = _columns(block["served"][kept], base, model)
     served[f"{base}.examples"] = np.ones(len(kept), np.int64)  # not known, and so not taken for 0
-    return rows | {"keys": block["keys"], "served": served}
+    return rows | {
+        "keys": block["keys"],
+        "served": served,
+        "is_foreseen": np.zeros(len(kept), bool),
+    }
 
 
 def _columns(served: NDArray[Any], base: str, model: State) -> State:

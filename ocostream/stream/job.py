@@ -212,10 +212,16 @@ class Job(_Section, frozen=True, kw_only=True):
                 raise InputError(f"experts give numbers, so no column can be `{setting}`")
         if self.model.max_idle and self.columns.key is None:
             raise InputError("`max_idle` expires keys, and there is no `key` under [columns]")
-        if self.labels and self.columns.id is None:
-            raise InputError("[labels] needs `id` under [columns], to match labels to events")
         if self.labels and self.labels.time and self.columns.time is None:
             raise InputError("`time` under [labels] needs the events' `time` under [columns]")
+
+    def check_servable(self) -> None:
+        """Refuse a job that only a backtest can run."""
+        if self.labels and self.columns.id is None:
+            raise InputError(
+                "[labels] needs `id` under [columns], to match labels to events; "
+                "only a backtest can do without"
+            )
 
     @property
     def has_classes(self) -> bool:

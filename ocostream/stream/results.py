@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ocostream.schema.rejects import Reject as Reject
 
@@ -33,6 +33,20 @@ RULES = (
 """The rules of the label join."""
 
 
+class Foresight(NamedTuple):
+    """What a backtest knows of each message, and a service could not. No model is shown it."""
+
+    numbers: NDArray[np.int64]
+    """Of its row in the file. It stands in for an id, where the job has none."""
+    targets: pa.Array | None = None
+    """An event's label, whenever that comes. None: each is scored when it does."""
+    is_final: NDArray[np.bool_] | None = None
+    """Which of `targets` say how the event ended, even by being empty."""
+
+    def cut(self, rows: slice) -> Foresight:
+        return Foresight._make(None if field is None else field[rows] for field in self)
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What came of one batch."""
@@ -44,7 +58,7 @@ class Outcome:
     rejects: Sequence[Reject]
     """In order of `row`, which is a row of the batch."""
     examples: int
-    """How many examples were measured and learnt, from this batch or from earlier ones."""
+    """How many examples were learnt, from this batch or from earlier ones."""
     label_delays: NDArray[np.float64]
     """For each label that found its event, the seconds (or events) between the two."""
 
@@ -123,6 +137,14 @@ class Status:
     """Whether a job without [labels] has gone unusually long without a target."""
     only_class: str | None = None
     """The one class that was learnt, if that is no chance. Of two, "positive" or "negative"."""
+    warm_up: int = 0
+    """How many of `predictions` came from a model that had learnt nothing. None is scored."""
+
+    @property
+    def unscored(self) -> float:
+        """The share of the other predictions that `reading` does not cover, or does not yet."""
+        served = self.predictions - self.warm_up
+        return max(served - self.reading.examples, 0) / max(served, 1)
 
     @property
     def held_examples(self) -> int:

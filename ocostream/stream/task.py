@@ -26,7 +26,7 @@ from ocostream.stream.join import Join
 from ocostream.stream.process.outcomes import joined
 from ocostream.stream.process.processor import Processor
 from ocostream.stream.process.roles import Roles, merged_roles
-from ocostream.stream.results import Outcome, Reject, Status
+from ocostream.stream.results import Foresight, Outcome, Reject, Status
 from ocostream.stream.state import identity
 from ocostream.stream.state import warm_start as warm
 from ocostream.stream.state.key_limits import KeyLimits
@@ -119,13 +119,17 @@ class Task:
         return self._roles.target
 
     def process(
-        self, rows: pa.RecordBatch, is_label: Mask | None = None, stamps: Ints | None = None
+        self,
+        rows: pa.RecordBatch,
+        is_label: Mask | None = None,
+        stamps: Ints | None = None,
+        foresight: Foresight | None = None,
     ) -> Outcome:
         """Predict each event and learn what can be learnt, in order. Bad rows touch no model."""
         if is_label is not None and np.shape(is_label) != (len(rows),):
             raise ValueError("is_label must have one value for each row")
         if self._limits is None:
-            return self._processor.process(rows, is_label, stamps)
+            return self._processor.process(rows, is_label, stamps, foresight)
         first, outcomes = self._progress.consumed, dict[int, Outcome]()
         while (start := self._progress.consumed - first) < len(rows) or not outcomes:
             due = self._limits.next_check(self._progress.consumed)
@@ -134,6 +138,7 @@ class Task:
                 rows[part],
                 None if is_label is None else is_label[part],
                 None if stamps is None else stamps[part],
+                foresight and foresight.cut(part),
             )
             if self._progress.consumed == due:
                 is_idle, unmet = self._limits.take_idle(), list(self.model_set.unmet)
@@ -172,13 +177,14 @@ class Task:
             join=self._join.status() if self._join else None,
             coverage=self._monitor.coverage(),
             expert_weights={str(name): weight for name, weight in weights.items()},
-            classes=tuple(map(str, self._roles.target.classes)),
+            classes=tuple(self._roles.scored_classes()[0]),
             unlearnt=self._models.unlearnt_examples,
             keys=self._limits.status() if self._limits else None,
             deletes=deletes,
             served=self._served.status(),
             learning_stopped=self._served.learning_stopped,
             only_class=self._served.only_class(reading, self._progress.predictions),
+            warm_up=self._progress.warm_up,
         )
 
     def keys(self) -> list[str]:
@@ -266,7 +272,7 @@ class Task:
         classes = roles.meet_classes_of(self._roles)
         task._assemble(job, roles, models)
         if classes is not None or task.model_set.spec.objective != self.model_set.spec.objective:
-            stored.progress["examples"] = 0  # the figures start afresh
+            stored.progress.update(examples=0, scored=0)  # the figures start afresh
         parts.pop("key_limits", None)
         models.unlearnt_examples = stored.progress["examples"]
         for component in task._components:
@@ -317,8 +323,8 @@ class Task:
     def _check_consistency(self) -> None:
         if (self.job.columns.key is None) != (self.model_set.keys == [None]):
             raise ValueError("the models do not fit the job's key")
-        learnt = {self._monitor.monitor.examples, self._models.count_own_examples()}
-        if learnt != {self._progress.examples}:
+        counted = self._monitor.monitor.examples, self._models.count_own_examples()
+        if counted != (self._progress.scored, self._progress.examples):
             raise ValueError("its parts disagree on how much has been learnt")
 
     def save(self, path: str | os.PathLike[str], extra: State | None = None) -> None:

@@ -26,9 +26,9 @@ def test_the_summary_scores_the_predictions_that_were_written():
     losses = [
         -math.log(abs((event["clicked"] == "no") - float(answer["probability"])))
         for event, answer in zip(events, answers, strict=True)
-    ]
+    ][summary["warm_up"] :]
     assert (summary["rows"], summary["rejected"], summary["loss"]) == (600, 0, "logistic")
-    assert summary["mean_loss"] == pytest.approx(sum(losses) / 600)
+    assert summary["mean_loss"] == pytest.approx(sum(losses) / 599)
     assert summary["mean_loss"] < 0.6 * summary["baselines"]["constant"]
     regret = summary["regret"]
     assert regret["estimate"] + regret["comparator_loss"] == pytest.approx(sum(losses))

@@ -36,7 +36,7 @@ def read(text, **options):
         (COLUMNS + "ignore = [1]", "`ignore` under [columns] must be text in quotes"),
         (COLUMNS + '[model]\nkind = "logit"', "is one of experts, hinge, logistic, multiclass"),
         (COLUMNS + "[model]\nradius = 1", "[model]: a logistic model has no setting `radius`"),
-        (COLUMNS + "[labels]", "[labels] needs `id`"),
+        (COLUMNS + '[labels]\n[kafka]\nbrokers = "b:1"\nevents = "e"', "[labels] needs `id`"),
         ("[columns]\ntarget = y", "line 2, column 10): text goes in straight quotes"),
         ("[columns]\ntarget = “y”", "text goes in straight quotes"),
         (COLUMNS + '[file]\npath = "C:\\data\\x.csv"', "write a path with /"),

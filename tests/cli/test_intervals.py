@@ -22,8 +22,9 @@ def trips(tmp_path, monkeypatch):
 def test_a_backtest_writes_intervals_and_sums_them_up(trips):
     options = "--coverage", "0.8", "--predictions", "out.csv", "--require", "coverage>0.75"
     summary = ocostream(*BACKTEST, *options, "--save", "model.ckpt", "--json").json()
-    _, lower, upper = map(np.array, pyarrow.csv.read_csv("out.csv").columns[-3:])
-    minutes = np.array(trips["minutes"])
+    served = pyarrow.csv.read_csv("out.csv")
+    lower, upper = (np.array(served[end][1:]) for end in ("lower", "upper"))
+    minutes = np.array(trips["minutes"][1:])
     assert summary["coverage"] == pytest.approx(((lower <= minutes) & (minutes <= upper)).mean())
     assert summary["mean_width"] == pytest.approx((upper - lower).mean())
     assert "within their intervals; target 80%" in succeeds(*BACKTEST, *options).out

@@ -34,7 +34,7 @@ class Page(HTMLParser):
         (CLICKS, clicks(300), {"Calibration", "Top weights", "age"}),
         (FORECASTS, forecasts(300), {"Residuals", "Expert weights", "good"}),
         (Job(model=Model("regression"), columns=Columns("y")), forecasts(300), {"Residuals"}),
-        (CLICKS, clicks(1), set()),
+        (CLICKS, clicks(2), set()),
         (
             Job(model=Model("regression", coverage=0.8), columns=Columns("y")),
             forecasts(300),
@@ -136,7 +136,7 @@ def test_history_is_bounded_evenly_spaced_and_leaves_the_model_alone():
     history, rows = History(), batch(clicks(5000))
     watched = play(CLICKS, history.paced([rows]), history)
     assert MAX_MOMENTS // 2 <= len(history.moments) < MAX_MOMENTS
-    assert len(set(np.diff([0, *(moment.examples for moment in history.moments)]))) == 1
+    assert len(set(np.diff([moment.examples for moment in history.moments]))) == 1
     assert watched.estimator().weights == play(CLICKS, [rows]).estimator().weights
 
 

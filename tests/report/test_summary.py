@@ -35,13 +35,13 @@ def test_a_frozen_job_is_not_said_to_have_learnt():
 def test_the_summary_scores_the_served_predictions():
     rows, task = clicks(500), Task(CLICKS)
     served = task.process(batch(rows).rows).predictions["probability"].to_numpy()
-    total = -np.log(np.where(rows["y"], served, 1 - served)).sum()
+    total = -np.log(np.where(rows["y"], served, 1 - served))[1:].sum()
     summary = summarize(CLICKS, task.status())
     regret = summary["regret"]
     assert (summary["rows"], summary["rejected"]) == (500, 0)
-    assert summary["mean_loss"] == pytest.approx(total / 500)
+    assert summary["mean_loss"] == pytest.approx(total / 499)
     assert regret["estimate"] + regret["comparator_loss"] == pytest.approx(total)
-    assert summary["skill"] == pytest.approx(1 - total / 500 / summary["baselines"]["constant"])
+    assert summary["skill"] == pytest.approx(1 - total / 499 / summary["baselines"]["constant"])
 
 
 @pytest.mark.parametrize("kind", ["logistic", "hinge"])
@@ -49,7 +49,7 @@ def test_accuracy_is_that_of_the_served_classes(kind):
     rows, task = clicks(500), Task(Job(model=Model(kind), columns=Columns(target="y")))
     served = task.process(batch(rows).rows).predictions["prediction"].to_pylist()
     accuracy = summarize(task.job, task.status())["accuracy"]
-    assert accuracy == pytest.approx(np.mean(served == rows["y"]))
+    assert accuracy == pytest.approx(np.mean(served[1:] == rows["y"][1:]))
 
 
 def test_the_table_ends_with_the_verdict(summary):
@@ -86,7 +86,7 @@ def test_names_cannot_steer_the_terminal():
 )
 def test_the_verdict_is_against_the_best_baseline(summary, loss, previous, examples, tone, words):
     baselines = {"constant": 0.5, "previous": previous}
-    verdict = judge(summary | {"mean_loss": loss, "baselines": baselines, "examples": examples})
+    verdict = judge(summary | {"mean_loss": loss, "baselines": baselines, "scored": examples})
     assert verdict.tone == tone
     assert words in verdict.text
 

@@ -15,6 +15,13 @@ def joining(key=None, kind="logistic", weight=None, **labels):
     return Job(columns=columns, model=Model(kind), labels=labels)
 
 
+def warm(job):
+    """A task that is past its warm-up, so that its meter shows every label that it learns."""
+    model = job.model.build()
+    model.learn_one({"x": 1.0}, 0)
+    return Task(job, model)
+
+
 def event(id, t, **more):
     return {"id": id, "t": t, "x": 1.0, **more}
 

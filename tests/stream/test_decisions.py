@@ -10,7 +10,7 @@ import ocostream
 from ocostream.stream import Columns, Job, Model, Task
 from ocostream.stream.scoring import Scorer
 from ocostream_connectors.report import summarize
-from tests.stream.rig import Store, event, feed, joining, label
+from tests.stream.rig import Store, event, feed, joining, label, warm
 
 
 def job(**settings):
@@ -45,7 +45,7 @@ def test_a_probability_that_equals_the_threshold_is_true():
 
 
 def test_precision_and_recall_are_those_of_the_served_probabilities():
-    rows, task = fraud(30_000), Task(job(threshold=0.03))
+    rows, task = fraud(30_000), warm(job(threshold=0.03))
     answers, y = served(task, rows), rows["y"].to_pylist()
     summary, p = summarize(task.job, task.status()), np.array(answers["probability"])
     assert summary["threshold"] == 0.03
@@ -90,7 +90,7 @@ def test_a_loaded_model_answers_as_its_job(tmp_path):
 
 
 def test_a_new_threshold_keeps_the_model_and_restarts_only_its_own_figures():
-    rows, task, store = fraud(12_000), Task(job()), Store()
+    rows, task, store = fraud(12_000), warm(job()), Store()
     task.process(rows.slice(0, 6144))
     store.commit(task)
     changed = store.restore(job(threshold=0.05))

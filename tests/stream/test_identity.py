@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ocostream import ParameterFreeClassifier
 from ocostream.errors import CheckpointError
 from ocostream.stream import Columns, Job, Labels, Model, Task
-from tests.stream.rig import Store, event, feed, joining, label
+from tests.stream.rig import Store, event, feed, joining, label, warm
 
 JOB = Job(columns=Columns("y", id="id", ignore=("old", "new")), baselines=("old",), window=100)
 
@@ -91,7 +91,7 @@ def test_a_new_window_is_the_one_that_is_measured():
 
 
 def test_pending_events_keep_their_baselines_by_name():
-    task = Task(replace(joining(), baselines=("a", "b")))
+    task = warm(replace(joining(), baselines=("a", "b")))
     feed(task, [event(1, 0, a=0.5, b=0.8)])
     task = Task.restore(replace(joining(), baselines=("b", "c")), task.parts())
     feed(task, [label(1, 5)])

@@ -92,7 +92,7 @@ def test_a_quantiles_coverage_is_the_share_of_labels_at_most_the_prediction():
     below = np.array(rows["y"]) <= np.array(task.process(rows).predictions["prediction"])
     coverage = task.status().coverage
     assert (coverage.target, coverage.width) == (0.9, None)
-    assert coverage.running == pytest.approx(below.mean())
+    assert coverage.running == pytest.approx(below[1:].mean())
 
 
 @pytest.mark.parametrize("delay", [48, 500])
@@ -113,7 +113,7 @@ def test_late_labels_are_covered_as_served(kind, delay):
     lower, upper = ends(task.process(rows, order >= count).predictions)
     covered = (lower <= y) & (y <= upper)
     assert covered[delay:].mean() == pytest.approx(0.9, abs=0.02)  # once any label has come
-    assert task.status().coverage.running == pytest.approx(covered.mean())
+    assert task.status().coverage.running == pytest.approx(covered[delay:].mean())
 
 
 @every_model

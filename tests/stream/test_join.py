@@ -13,11 +13,22 @@ from ocostream.models.steps import LEARN, MEASURE, SEE
 from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
 from ocostream.stream.join import Join
 from ocostream.stream.process.roles import find_labels
-from tests.stream.rig import HOUR, Store, batch_of, counts, event, feed, joining, label, reasons
+from tests.stream.rig import (
+    HOUR,
+    Store,
+    batch_of,
+    counts,
+    event,
+    feed,
+    joining,
+    label,
+    reasons,
+    warm,
+)
 
 
 def after(messages, **settings):
-    task = Task(joining(**settings))
+    task = warm(joining(**settings))
     feed(task, messages)
     return task
 
@@ -39,12 +50,12 @@ def test_an_event_is_predicted_at_once_and_learnt_when_its_label_comes():
 
 
 def test_the_served_prediction_is_scored_though_the_model_has_moved_on():
-    task = Task(joining())
+    task = warm(joining())
     events = feed(task, [event(n, n) for n in range(50)])
     feed(task, [label(n, 100 + n) for n in range(50)])
-    assert set(events.predictions["probability"].to_pylist()) == {0.5}
+    [served] = set(events.predictions["probability"].to_pylist())
     assert task.estimator().predict_proba_one({"x": 1.0})[True] > 0.7
-    assert task.status().reading.running.loss == pytest.approx(math.log(2))
+    assert task.status().reading.running.loss == pytest.approx(-math.log(served))
 
 
 def test_prompt_labels_are_learnt_before_the_next_prediction():
@@ -106,7 +117,7 @@ def test_the_first_label_wins():
 
 def restarting(job, messages):
     """Take the messages one by one, with a restart after each."""
-    task, store = Task(job), Store()
+    task, store = warm(job), Store()
     for message in messages:
         feed(task, [message])
         store.commit(task)
@@ -189,7 +200,7 @@ def test_a_generous_wait_costs_nothing_where_labels_come_soon():
 
 @pytest.mark.parametrize("first", [{}, {"y": False}])
 def test_an_update_of_the_whole_row_is_its_event_s_label(first):
-    task, update = Task(joining(on_timeout=False)), event("a", 0, y=True, x=0.0, note="returned")
+    task, update = warm(joining(on_timeout=False)), event("a", 0, y=True, x=0.0, note="returned")
     outcome = feed(task, [event("a", 0, **first), event("b", 1), update, event("c", 2)])
     assert outcome.predictions["id"].to_pylist() == ["a", "b", "c"]
     assert outcome.rows.tolist() == [0, 1, 3]
@@ -283,10 +294,8 @@ def test_bad_messages_are_rejected_and_leave_the_event_waiting():
 def test_the_previous_label_baseline_knows_only_what_had_arrived():
     task = Task(joining(kind="regression"))
     feed(task, [event(0, 0), label(0, 0, 10.0)])
-    before = task.status().reading.running.baselines["previous"]
     feed(task, [event(1, 1), event(2, 2), label(1, 3, 13.0), label(2, 4, 13.0)])
-    total = 3 * task.status().reading.running.baselines["previous"]
-    assert total - before == pytest.approx(9 + 9)
+    assert task.status().reading.running.baselines["previous"] == pytest.approx(9)
 
 
 @pytest.mark.parametrize("hold_back", [True, False])
@@ -338,5 +347,5 @@ def test_a_warm_start_brings_the_events_that_still_wait(key, trees, tmp_path):
     later = [event(n, 60 * n, **shop) for n in range(40, 70)]
     feed(task, [label(n, 60, **shop) for n in range(4, 40, 4)] + later)
     assert (counts(task)["matched"], task.status().examples) == (9, 40)
-    assert task.status().reading.running.mean_label == 0.25
+    assert task.estimator(*shop.values()).predict_proba_one({"x": 1.0})[True] < 0.4
     assert task.visited_keys() == task.keys() and earlier.status().pending == 40

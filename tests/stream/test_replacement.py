@@ -42,7 +42,7 @@ def test_a_frozen_task_measures_and_changes_no_model():
     feed(frozen, MESSAGES[HALF:])
     assert answers(frozen) == answers(task)
     status = frozen.status()
-    assert status.reading.examples == after(MESSAGES).status().examples
+    assert status.reading.examples == after(MESSAGES).status().reading.examples
     assert status.unlearnt == status.examples - before.examples > 0
     thawed = Task.restore(JOB, frozen.parts())
     feed(thawed, [event(n, n, shop="shop 0", y=True) for n in range(27_000, 33_000, 20)])

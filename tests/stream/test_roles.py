@@ -72,9 +72,9 @@ def test_a_quantity_must_be_a_finite_number():
 
 def test_weights():
     task = task_of(weight="w")
-    outcome = process(task, y=[1, 0, 0, 0, 0], w=[9.0, None, 0.0, -1.0, np.inf])
-    assert reasons(outcome) == [(3, "w", "bad_weight"), (4, "w", "bad_weight")]
-    assert (outcome.examples, task.status().reading.running.mean_label) == (2, 0.9)
+    outcome = process(task, y=[0, 1, 0, 0, 0, 0], w=[1.0, 9.0, None, 0.0, -1.0, np.inf])
+    assert reasons(outcome) == [(4, "w", "bad_weight"), (5, "w", "bad_weight")]
+    assert (outcome.examples, task.status().reading.running.mean_label) == (3, 0.9)
 
 
 def test_a_rejected_row_touches_nothing():
@@ -111,6 +111,7 @@ def test_no_column_with_a_role_is_a_feature():
     assert outcome.predictions.to_pylist() == [
         {"id": "007", "prediction": False, "probability": 0.5}
     ]
+    process(task, id=["008"], old=[0.8], x=[1], y=[1])
     assert task.status().reading.running.baselines["old"] == pytest.approx(-np.log(0.8))
 
 
@@ -146,7 +147,7 @@ def test_labels_are_told_from_events_on_a_shared_topic():
         (lambda: Labels(wait="soon"), "duration such as"),
         (lambda: Labels(wait=0), "above zero"),
         (lambda: Model("logistic", radius=1.0), "no setting `radius`"),
-        (lambda: Job(columns=Columns("y"), labels=Labels()), "needs `id`"),
+        (lambda: Job(columns=Columns("y"), labels=Labels()).check_servable(), "needs `id`"),
         (lambda: Job(columns=Columns("y", id="i"), labels=Labels("t")), "needs the events' `time`"),
         (lambda: Columns("y", key="y"), "both `target` and `key`"),
         (lambda: task_of(positive="yes", negative="TRUE"), "the same class"),

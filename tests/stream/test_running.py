@@ -50,11 +50,11 @@ def replayed(t, seen, size):
     ("t", "seen", "order"),
     [
         ([0, 10, 20, 30], [25, 20, 99, 31], "e0 e1 L1 e2 L0 e3 L3 L2"),
-        ([10, 10, 20], [0, 10, None], "e0 L0 e1 L1 e2"),
+        ([10, 10, 20], [1, 10, None], "e0 e1 L0 L1 e2"),
         ([0, 10**9, 20, 30], [25, None, 21, 31], "e0 e1 e2 L2 L0 e3 L3"),
         ([50, 60, 0, 10, 20], [55, 70, 15, 15, 21], "e0 e1 e2 e3 L2 L3 e4 L4 L0 L1"),
     ],
-    ids=["in time order", "never before the event", "one wrong time", "unsorted"],
+    ids=["in time order", "after the events of its time", "one wrong time", "unsorted"],
 )
 def test_labels_come_at_their_own_time(t, seen, order, size):
     assert replayed(t, seen, size) == order
@@ -147,7 +147,7 @@ def test_any_arrow_data_runs_with_the_meter_and_listeners(data):
     expected = ParameterFreeClassifier().predict_learn_many(TABLE.select(["x"]), TABLE["y"])
     served = np.concatenate([outcome.predictions["probability"] for outcome in outcomes])
     assert served.tolist() == expected.tolist()
-    assert listener.calls[-1] == task.status().reading.examples == 40
+    assert listener.calls[-1] == task.status().examples == 40
     assert run_arrow(data(), task).status().examples == 80
 
 

@@ -48,6 +48,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
             raise InputError("`name` cannot be empty")
         job = self.job  # checks that the sections agree with each other
         if self.kafka:
+            job.check_servable()
             self.kafka.topics(job.name)
 
     @property

@@ -18,6 +18,7 @@ from ocostream.stream import (
     replay_labels,
     run,
 )
+from ocostream.stream.running.backtest import backtest_messages
 from ocostream_connectors.files.read.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
 from ocostream_connectors.files.write.outputs import PathLike, check_outputs
@@ -40,8 +41,8 @@ def backtest(
 ) -> Rejections:
     """Predict and learn each row, and return the rows that were rejected.
 
-    If most were, this raises `InputError` and writes the rejects but no predictions. `pace` may
-    cut the batches before the runner gets them.
+    If most were, this raises `InputError` and writes the rejects but no predictions. A file
+    that would leak the future is refused too. `pace` may cut the batches before they are run.
     """
     check_outputs([reader.settings.path], [predictions, rejects])
     sink = _Sink(Rejections(reader.unit))
@@ -51,7 +52,7 @@ def backtest(
         with ExitStack() as cleanup:
             if rejects:
                 sink.rejects = cleanup.enter_context(writing(rejects, REJECTS))
-            batches = cleanup.enter_context(closing(messages(reader, task.job)))
+            batches = cleanup.enter_context(closing(read_ahead(backtest_messages(reader, task))))
             run(
                 itertools.chain([Assigned(task, sink)], pace(batches) if pace else batches),
                 listeners,

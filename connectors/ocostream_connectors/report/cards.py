@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 
 TINTS = 8
 WIDE_RANGE = 15
-TIME = "examples learnt"
+TIME = "rows scored"
+_FATES = {
+    "pending": "events still waiting",
+    "matched": "labels in time",
+    "timed_out": "events with no label in time",
+    "late_label": "labels after the wait",
+    "unmatched_label": "labels long after it, or with no event",
+}
 
 
 class Table(NamedTuple):
@@ -90,7 +97,8 @@ def baselines(summary: Mapping[str, Any]) -> Card:
 def calibration(reading: Reading, *, of_classes: bool) -> Card:
     bins = sorted((one.mean_prediction, one.mean_label) for one in reading.calibration)
     if of_classes:
-        series = [Series("model", bins, "model"), Series("perfect", [(0, 0), (1, 1)], "guide")]
+        top = max(map(max, bins), default=0.0) or 1.0  # a rare class would fill only a corner
+        series = [Series("model", bins, "model"), Series("perfect", [(0, 0), (top, top)], "guide")]
         note = "How often the label was positive, among rows with like predictions."
         return Card("Calibration", note, plot(series, "mean prediction"))
     residuals = [(prediction, label - prediction) for prediction, label in bins]
@@ -117,7 +125,7 @@ def thresholds(points: Sequence[OperatingPoint]) -> Card:
         for point in telling
     ]
     table = Table(("threshold", "rows flagged", "precision", "recall"), rows, (1, 2, 3))
-    note = "What comes of answering true from a probability up. Choose one with `threshold`."
+    note = "What comes of answering true from a probability up. Choose one as the threshold."
     return Card("Precision and recall", note, table=table)
 
 
@@ -137,7 +145,10 @@ def late_labels(labels: Mapping[str, Any]) -> Card:
     counts = {name: count for name, count in labels.items() if count and name != "mean_delay"}
     table = Table(
         ("outcome", "count"),
-        [(name.replace("_", " "), f"{count:,}") for name, count in counts.items()],
+        [
+            (_FATES.get(name, name.replace("_", " ")), f"{count:,}")
+            for name, count in counts.items()
+        ],
         (1,),
         bars(list(counts.values()), ["model"] * len(counts)),
     )

@@ -43,7 +43,7 @@ def complaint(summary: Mapping[str, Any]) -> str | None:
     if summary.get("coverage") is None:
         return None
     target = summary["coverage_target"]
-    chance = 3.0 * math.sqrt(target * (1.0 - target) / summary["examples"])
+    chance = 3.0 * math.sqrt(target * (1.0 - target) / summary["scored"])
     if abs(summary["coverage"] - target) <= max(coverage_tolerance(target) / 2.0, chance):
         return None
     return f"Misses its coverage: {described(summary)}, not {_target(summary)}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ocostream.stream import Batch, Listener
@@ -66,7 +65,7 @@ class History(Listener):
                 yield batch
             while start < size:
                 end = min(_next_due(passed + start) - passed, size)
-                yield _slice(batch, start, end)
+                yield batch.cut(start, end)
                 start = end
             passed += size
 
@@ -83,14 +82,3 @@ class History(Listener):
 def _next_due(rows: int) -> int:
     spacing = FIRST_SPACING << (rows // (FIRST_SPACING * MAX_MOMENTS)).bit_length()
     return (rows // spacing + 1) * spacing
-
-
-def _slice(batch: Batch, start: int, end: int) -> Batch:
-    return replace(
-        batch,
-        rows=batch.rows[start:end],
-        is_label=None if batch.is_label is None else batch.is_label[start:end],
-        lines=None if batch.lines is None else batch.lines[start:end],
-        stamps=None if batch.stamps is None else batch.stamps[start:end],
-        unreadable=() if start else batch.unreadable,
-    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocostream_connectors.report import cards, charts, coverage
@@ -18,6 +18,7 @@ from ocostream_connectors.report.wording import (
     loss_name,
     percent,
     printable,
+    rows_left_out,
 )
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Tile(NamedTuple):
     note: str
 
 
-def render_html(task: Task, history: History, source: str = "") -> str:
+def render_html(task: Task, history: History, source: str = "", notes: Sequence[str] = ()) -> str:
     """Return the report on a task that `history` watched. `source` says where its rows were."""
     import jinja2  # slow to load, and most runs write no report
 
@@ -53,6 +54,7 @@ def render_html(task: Task, history: History, source: str = "") -> str:
         subtitle=subject,
         tone=verdict.tone,
         verdict=verdict.text,
+        notes=[printable(note[0].upper() + note[1:]).split("`") for note in notes],
         tiles=list(_tiles(summary)),
         cards=list(_cards(task, status, summary, history)),
         frame=charts,
@@ -79,14 +81,14 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[Tile]:
     if summary["deletes"]:
         fates += f", {counted(summary['deletes'], 'delete')} skipped"
     yield Tile("Rows", f"{summary['rows']:,}", fates)
+    yield Tile("Scored", f"{summary['scored']:,}", rows_left_out(summary))
 
 
 def _cards(
     task: Task, status: Status, summary: Mapping[str, Any], history: History
 ) -> Iterator[cards.Card]:
     if status.reading.running:
-        # The last stretch joins the one before it, as alone it may be a few noisy rows.
-        moments = [_START, *history.moments[:-1], Moment.of(status)]
+        moments = _evenly(history.moments, Moment.of(status))
         yield cards.loss_curves(summary, moments)
         yield cards.regret_curve(summary, moments)
         if status.coverage:
@@ -103,6 +105,15 @@ def _cards(
     if summary["labels"]:
         yield cards.late_labels(summary["labels"])
     yield cards.rejects(summary, history.first_rejects)
+
+
+def _evenly(moments: Sequence[Moment], last: Moment) -> list[Moment]:
+    """Join each short stretch to the next, as alone it may be a few noisy rows."""
+    kept, shortest = [_START], last.examples / (2 * len(moments) + 1)
+    for moment in moments:
+        if kept[-1].examples + shortest <= moment.examples <= last.examples - shortest:
+            kept.append(moment)
+    return [*kept, last]
 
 
 def _weights(task: Task, status: Status) -> cards.Card:

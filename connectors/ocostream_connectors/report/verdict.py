@@ -12,6 +12,7 @@ from ocostream_connectors.report.wording import baseline_name, loss_name, percen
 
 FEW_EXAMPLES = 100
 NARROW_LEAD = 0.02
+MANY_UNSCORED = 0.05
 
 
 class Verdict(NamedTuple):
@@ -21,10 +22,12 @@ class Verdict(NamedTuple):
 
 def judge(summary: Mapping[str, Any]) -> Verdict:
     """Compare the model with its strongest baseline, and with the best fixed model."""
-    loss, examples = summary["mean_loss"], summary["examples"]
+    loss, examples = summary["mean_loss"], summary["scored"]
     rivals = {name: rival for name, rival in summary["baselines"].items() if rival is not None}
     if only_class := summary.get("only_class"):
         return Verdict("poor", one_class_warning(only_class))
+    if loss is None and summary["warm_up"] == summary["rows"] > 0:
+        return Verdict("fair", "No verdict: every row was served before any label was learnt.")
     if loss is None or not rivals:
         return Verdict("fair", "No verdict: no prediction could be scored against a label.")
     if examples < FEW_EXAMPLES:
@@ -40,6 +43,8 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
         text += f" Left out, as empty or a copy of the model: {names}."
     if linear:
         text += f" With trees, the loss is {_against(loss, linear)} the linear part's."
+    if summary["unscored"] >= MANY_UNSCORED:
+        text += f" This leaves out the {percent(summary['unscored'])} of rows that are unscored."
     return Verdict(tone, text)
 
 

@@ -74,6 +74,10 @@ def examples_taken(summary: Mapping[str, Any]) -> str:
     return f"{summary['examples']:,} {'learnt' if summary.get('learn', True) else 'measured'}"
 
 
+def rows_left_out(summary: Mapping[str, Any]) -> str:
+    return f"{summary['warm_up']:,} in the warm-up, {percent(summary['unscored'])} unscored"
+
+
 def printable(name: str) -> str:
     r"""Spell out control characters, which a terminal would obey and a page would hide.
 

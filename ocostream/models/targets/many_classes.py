@@ -87,8 +87,8 @@ class ManyClasses(Target):
 
     def predictions(self, served: Served, labels: Floats) -> Floats:
         """A class that had not been met counts as a blind guess, or its loss would be endless."""
-        logs = served["log_probabilities"][np.arange(len(labels)), labels.astype(int)]
-        return np.where(np.isfinite(logs), np.exp(logs), 1.0 / MAX_CLASSES)
+        logs = served["log_probabilities"][np.arange(len(labels)), labels.astype(int).clip(0)]
+        return np.where(np.isfinite(logs) & (labels >= 0), np.exp(logs), 1.0 / MAX_CLASSES)
 
     def scored(self, served: Served, labels: Floats) -> tuple[Floats, Floats, Floats | None]:
         chosen, probabilities = _likeliest(served)

@@ -17,12 +17,14 @@ from ocostream.arrow.buffers import Mask, is_present, only, to_arrow, to_numpy, 
 from ocostream.arrow.columns import is_text as is_text
 from ocostream.arrow.columns import numbers_of
 from ocostream.compiler.arrays import Floats, Ints
+from ocostream.schema import calendar
 from ocostream.schema.event import values
-
-NO_TIME = -(2**62)
+from ocostream.schema.event.values import NO_TIME as NO_TIME
 
 _MICROSECONDS_A_TICK = {"s": 1e6, "ms": 1e3, "us": 1.0}
 _TEXT_TIME_TYPES = (pa.timestamp("us", "UTC"), pa.timestamp("us"), pa.float64())
+_DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DIGIT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([0-2]\d([0-5]\d){1,2})?$"
 
 
 def is_filled(array: pa.Array) -> Mask:
@@ -111,6 +113,39 @@ def as_times(array: pa.Array) -> tuple[Ints, Mask]:
         times, unreadable = _parse_each(array, values.parse_time)
     unreadable |= np.abs(times) >= values.YEAR_10000
     return np.where(unreadable | np.isnan(times), NO_TIME, times).astype(np.int64), unreadable
+
+
+def lacks_zone(times: pa.Array) -> Mask:
+    """Say which times are written as local ones. An epoch number is not."""
+    if is_text(times):
+        return matches(times, calendar.NO_ZONE)
+    is_local = pa.types.is_temporal(times.type) and not getattr(times.type, "tz", None)
+    return is_present(times) & is_local
+
+
+def is_date(times: pa.Array) -> Mask:
+    """Say which times are written with no time of day."""
+    if is_text(times):
+        return matches(times, r"^\s*\d{4}[-/]\d\d[-/]\d\d\s*$")
+    return np.full(len(times), pa.types.is_date(times.type))
+
+
+def digit_format(times: pa.Array) -> str | None:
+    """Return the `date_format` of a column that holds nothing but digits such as 20240131."""
+    known = times.drop_null()
+    for part in (known[:1], known):  # the first cell settles nearly every column
+        if not (len(part) and matches(text := as_text(part), _DIGIT_DATE).all()):
+            return None
+    return _DIGIT_FORMATS[int(lengths(text)[0])]
+
+
+def digit_dates(times: pa.Array) -> str | None:
+    """Say what is wrong with such a column, after its name."""
+    spelling = digit_format(times)
+    return spelling and (
+        f"holds dates as digits, such as {as_text(times.drop_null()[:1])[0]}, which would be read "
+        f'as a count since 1970; set `date_format = "{spelling}"` under [columns] (--date-format)'
+    )
 
 
 def distinct(text: pa.Array) -> tuple[list[str], Ints]:

@@ -62,17 +62,12 @@ def read_text(batch: FlatBatch, name: str) -> Entries:
 
 
 def read_calendar(batch: FlatBatch, name: str, zone: str | None) -> Iterator[tuple[str, pa.Array]]:
-    column, (times, unreadable) = batch[name], batch.times(name)
+    times, unreadable = cells.as_times(column := batch[name])
     batch.reject(unreadable, name, "bad_time", values.NOT_A_TIME)
     known = times != cells.NO_TIME
     times = np.where(known, times, 0)
-    is_local = pa.types.is_temporal(column.type) and not getattr(column.type, "tz", None)
-    if zone and not is_local:
-        quarters, places = np.unique(times // calendar.QUARTER_HOUR, return_inverse=True)
-        ahead = np.array([calendar.offset(zone, q) for q in quarters.tolist()], np.int64)[places]
-        times += (
-            ahead * ~cells.matches(column, calendar.NO_ZONE) if cells.is_text(column) else ahead
-        )
+    if zone:
+        times += calendar.offsets(zone, times) * ~cells.lacks_zone(column)
     for part, places in calendar.parts_of(times).items():
         yield f"{name}.{part}", to_text(calendar.LABELS[part]).take(to_arrow(places, known))
 

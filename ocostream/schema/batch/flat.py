@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ocostream.arrow.buffers import Mask, is_present, only, to_arrow, to_numpy, to_text
 from ocostream.arrow.columns import numbers_of, plain
 from ocostream.compiler.arrays import Ints
+from ocostream.schema import calendar
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.records import LIST_TYPES, TYPES, array_of, columns_of
 from ocostream.schema.cleaning import Cleaner
@@ -40,7 +41,7 @@ _LISTS = {
 
 class FlatBatch:
     def __init__(self, batch: pa.RecordBatch, selector: ColumnSelector) -> None:
-        self.columns = flatten(batch, selector)
+        self.columns, self.selector = flatten(batch, selector), selector
         if (cleaner := selector.cleaner).is_needed:
             for name in filter(cleaner.reads, self.columns):
                 self.columns[name] = cleaned(cleaner, name, self.columns[name])
@@ -72,8 +73,18 @@ class FlatBatch:
         return pa.nulls(self.size, pa.string()) if is_absent else column
 
     def times(self, name: str) -> tuple[Ints, Mask]:
-        """Return a column as `cells.as_times` reads it."""
-        return cells.as_times(self[name])
+        """Return the later of `readings`, and which cells are no time."""
+        return self.readings(name)[1:]
+
+    def readings(self, name: str) -> tuple[Ints, Ints, Mask]:
+        """Like `cells.as_times`, in the job's `timezone`, where an hour each year comes twice."""
+        column, zone = self[name], self.selector.columns.timezone
+        earlier, unreadable = cells.as_times(column)
+        later = earlier.copy()
+        if zone:
+            rows = cells.lacks_zone(column) & (earlier != cells.NO_TIME)
+            earlier[rows], later[rows] = calendar.instants(zone, earlier[rows])
+        return earlier, later, unreadable
 
     def reject(self, rows: Mask, name: str, reason: str, complaint: str) -> None:
         """Reject those of `rows` that still stand. The complaint follows the cell's value."""

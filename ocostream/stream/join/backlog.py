@@ -73,6 +73,7 @@ class Backlog:
             "models": events.models,
             "weights": events.weights,
             "baselines": events.baselines,
+            "is_foreseen": events.is_foreseen,
             "served": dict(events.served),
         }
 
@@ -93,7 +94,15 @@ class Backlog:
         served, names = fitted(self._models.layout, columns, count), stored.job.baselines
         baselines = rearranged(state["baselines"], [*names, PREVIOUS], self._baselines)
         unknown = np.full(count, np.nan)
-        events = Events(rows, state["models"], unknown, state["weights"], served, baselines)
+        events = Events(
+            rows,
+            state["models"],
+            unknown,
+            state["weights"],
+            served,
+            baselines,
+            state["is_foreseen"],
+        )
         if not self.has_room(events):
             self.compact(np.arange(self._count), events)
         self.append(events)
@@ -107,6 +116,7 @@ class Backlog:
             np.empty(n_rows),
             unserved(self._layout, n_rows, has_late_labels=True),
             np.empty((n_rows, len(self._baselines))),
+            np.empty(n_rows, bool),
         )
 
 

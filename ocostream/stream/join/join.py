@@ -15,7 +15,7 @@ from ocostream.models.model_set import ModelSet
 from ocostream.models.served import Served
 from ocostream.models.steps import MEASURE, Steps
 from ocostream.models.targets import MAX_CLASSES
-from ocostream.schema.event.values import MICROSECONDS
+from ocostream.schema.event.values import MICROSECONDS, NO_TIME
 from ocostream.stream.job import Job, Labels
 from ocostream.stream.join.backlog import Backlog, without_gaps
 from ocostream.stream.join.clock import new_clock
@@ -148,6 +148,7 @@ class Join(Component):
 
     def count_afresh(self) -> None:
         self._counts[:], self._totals["delay"], self._changed = 0, 0.0, True
+        self._backlog.events.is_foreseen[:] = True  # this task served none of them
 
     def status(self) -> JoinStatus:
         counts, length = _fields(self._counts), self._waiting.queue.length()
@@ -203,6 +204,8 @@ class Join(Component):
         # Of these events, one class was learnt or held under other rules than the other would be.
         if now.assumes and (before.assumes, before.holds_back) != (True, now.holds_back):
             entries["is_untaught"] = True
+        if stored.job.columns.timezone != self._job.columns.timezone:  # local times have moved
+            self._clock[["now", "left", "votes"]], entries["time"] = (NO_TIME, NO_TIME, 0), NO_TIME
         self._tally()
 
     def _records(self) -> dict[str, Records]:

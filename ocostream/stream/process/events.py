@@ -23,6 +23,8 @@ class Events(NamedTuple):
     served: Served
     baselines: Floats
     """The job's baselines, and then the previous label."""
+    is_foreseen: Mask
+    """Whether a backtest has dealt with its score, so that its label is only learnt."""
 
     def is_measured(self, steps: Steps) -> Mask:
         """Say which steps make an example. A row of weight zero never does."""
@@ -38,10 +40,11 @@ class Events(NamedTuple):
 
     def with_rows(self, rows: RawRows, indices: Ints | slice) -> Events:
         """Return the events at `indices`, given their rows."""
-        _, models, labels, weights, served, baselines = self
+        _, models, labels, weights, served, baselines, is_foreseen = self
         own = models[indices], labels[indices], weights[indices]
-        return Events(rows, *own, served.take(indices), baselines[indices])
+        return Events(rows, *own, served.take(indices), baselines[indices], is_foreseen[indices])
 
     def columns(self) -> list[Array]:
         """Return every array but those of `rows`."""
-        return [self.models, self.labels, self.weights, self.baselines, *self.served.values()]
+        own = self.models, self.labels, self.weights, self.baselines, self.is_foreseen
+        return [*own, *self.served.values()]

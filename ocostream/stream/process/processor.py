@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ocostream.arrow.buffers import Mask, to_arrow
-from ocostream.compiler.arrays import Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.features import Encoded
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Served, unserved
@@ -21,7 +21,7 @@ from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule
 from ocostream.stream.process.events import Events
 from ocostream.stream.process.roles import Fields, Roles
-from ocostream.stream.results import Outcome
+from ocostream.stream.results import Foresight, Outcome
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.progress import Progress
 from ocostream.stream.state.served_monitor import ServedMonitor
@@ -44,15 +44,26 @@ class Processor:
     served_monitor: ServedMonitor
     progress: Progress
 
-    def process(self, rows: pa.RecordBatch, is_label: Mask | None, stamps: Ints | None) -> Outcome:
+    def process(
+        self,
+        rows: pa.RecordBatch,
+        is_label: Mask | None,
+        stamps: Ints | None,
+        foresight: Foresight | None,
+    ) -> Outcome:
         """Take rows among which no check of the key limits falls due."""
+        if foresight is None:
+            self.job.check_servable()
         batch = FlatBatch(rows, self.job.selector)
-        fields = self.roles.read(batch, is_label, stamps)
+        fields = self.roles.read(batch, is_label, stamps, foresight)
         self.models.model_set.expect_classes(len(self.roles.target.classes))
         models = self._assign_models(batch, fields)
         is_event = batch.accepted & ~fields.is_label
         encoded = fields.features.encode(is_event)
-        schedule = self._schedule(batch, fields, self._events(fields, encoded, models, is_event))
+        events, foreseen = self._foresee(
+            self._events(fields, encoded, models, is_event), is_event, foresight
+        )
+        schedule = self._schedule(batch, fields, events)
         events, steps = schedule.events, schedule.steps
         predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
         answered = np.flatnonzero(is_event)[predicted - len(events.models) + is_event.sum()]
@@ -61,17 +72,16 @@ class Processor:
         if self.limits and self.job.model.max_idle and fields.times is not None:
             self.limits.note_events(models[answered], fields.times[answered])
 
-        learnt = steps.row[events.is_measured(steps)]
-        in_place = self.join is None and len(learnt) == len(answered)
-        self.monitor.observe(events if in_place else events.take(learnt))
+        learnt, scored = int(events.is_measured(steps).sum()), self._score(events, steps, foreseen)
+        warm_up = int((events.served["examples"][predicted] == 0).sum())
 
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         self.progress.count_rejects(rejects)
-        self.progress.advance(batch.size, len(answered), len(learnt))
+        self.progress.advance(batch.size, len(answered), learnt, scored, warm_up)
         served = events.served.take(predicted) if self.join else events.served
         self.served_monitor.observe(encoded, served, schedule)
         predictions = self._predictions(batch, answered, served)
-        return Outcome(predictions, answered, rejects, len(learnt), schedule.label_delays)
+        return Outcome(predictions, answered, rejects, learnt, schedule.label_delays)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
         batch = FlatBatch(rows, self.job.selector)
@@ -107,9 +117,33 @@ class Processor:
         served = unserved(
             self.models.model_set.layout, count, has_late_labels=self.join is not None
         )
-        return Events(
-            encoded.rows, models[wanted], labels, weights, served, fields.baselines[wanted]
-        )
+        baselines, is_foreseen = fields.baselines[wanted], np.zeros(count, bool)
+        return Events(encoded.rows, models[wanted], labels, weights, served, baselines, is_foreseen)
+
+    def _foresee(
+        self, events: Events, rows: Mask, known: Foresight | None
+    ) -> tuple[Events, Floats | None]:
+        """Return the events, and the label to score each by as soon as it is served, or NaN."""
+        if not (known and self.job.labels) or known.targets is None or known.is_final is None:
+            return events, None
+        # Others are scored when their wait ends, unless one class would be without the other.
+        is_foreseen = known.is_final[rows] | (not self.job.labels.holds_back)
+        labels = self.roles.foresee(known.targets, rows & known.is_final)
+        return events._replace(is_foreseen=is_foreseen), labels[rows]
+
+    def _score(self, events: Events, steps: Steps, foreseen: Floats | None) -> int:
+        """Show the meter each event once, in the order of the steps. Return how many there were."""
+        rows, labels = steps.row, events.labels[steps.row]
+        is_scored = (steps.action & MEASURE > 0) & ~events.is_foreseen[rows]
+        if foreseen is not None:  # of the new events, which are the last
+            new = np.flatnonzero(steps.action & PREDICT)
+            labels[new] = foreseen[rows[new] - len(events.models)]
+            is_scored[new] = ~np.isnan(labels[new])
+        is_scored &= (events.weights[rows] > 0.0) & (events.served["examples"][rows] > 0)
+        if self.join or not is_scored.all():
+            events = events.take(rows[is_scored])._replace(labels=labels[is_scored])
+        self.monitor.observe(events, self.roles.scored_classes()[1])
+        return len(events.labels)
 
     def _schedule(self, batch: FlatBatch, fields: Fields, events: Events) -> Schedule:
         if self.join and fields.ids is not None:

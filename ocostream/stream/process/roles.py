@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ocostream.arrow.buffers import Mask, is_present
+from ocostream.arrow.buffers import Mask, is_present, to_arrow
 from ocostream.checkpoint import State
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.errors import CheckpointError, InputError
 from ocostream.features.arrow import encode_columns
 from ocostream.models.targets import TwoClasses, class_name, new_target
+from ocostream.schema import calendar
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.features import BatchFeatures, read_features
 from ocostream.schema.batch.flat import FlatBatch
@@ -25,6 +26,7 @@ from ocostream.schema.rejects import RejectError
 from ocostream.schema.schema import Forecasts, Schema
 from ocostream.stream.job import Job
 from ocostream.stream.process.negative_class import NegativeClass
+from ocostream.stream.results import Foresight
 
 MAX_ECHOED_BYTES = 1024
 """For what comes back with each prediction, which must fit in a message."""
@@ -67,18 +69,22 @@ class Roles:
         self.schema = Schema(
             job.selector, forecasts if job.model.kind == "experts" else None, votes
         )
+        self._latest = int(state.get("latest", cells.NO_TIME)) if state else cells.NO_TIME
+        # A backtest reads labels ahead with roles of its own, so that no model meets a class early.
+        self._ahead = Roles(job, state["ahead"]) if state and state.get("ahead") else None
 
     def state(self) -> State:
         classes = {"classes": self.target.state()} if self.target.has_many_classes else {}
         counts = self._negative and dict(sorted(self._negative.counts.items()))
         negative = {"negative": self.target.negative, "negative_counts": counts}
-        return {**negative, "votes": self.schema.state(), **classes}
+        own = {"latest": self._latest, "ahead": self._ahead and self._ahead.state()}
+        return {**negative, "votes": self.schema.state(), **classes, **own}
 
     def with_negative_class_of(self, earlier: Roles) -> Roles:
         """Return a copy that reads labels as `earlier` did, since its pending ones must agree."""
         theirs = earlier.state()
-        negative = {name: theirs[name] for name in ("negative", "negative_counts")}
-        return Roles(self._job, self.state() | negative)
+        kept = {name: theirs[name] for name in ("negative", "negative_counts", "latest", "ahead")}
+        return Roles(self._job, self.state() | kept)
 
     def meet_classes_of(self, earlier: Roles) -> Floats | None:
         """Return the number here of each of its many classes, or None if they are the same."""
@@ -88,6 +94,32 @@ class Roles:
         self.target.meet(names)
         numbers = np.array(list(map(self.target.label_of_text, names)), float)
         return None if np.array_equal(numbers, np.arange(len(names))) else numbers
+
+    def foresee(self, targets: pa.Array, rows: Mask) -> Floats:
+        """Return these rows' labels before they come, and NaN for all others.
+
+        Among many classes, one that is not yet met is a place from the end of `scored_classes`.
+        """
+        ahead = self._ahead = self._ahead or Roles(self._job, self.state() | {"votes": {}})
+        labels, unreadable = ahead.read_labels(targets, rows)
+        labels = np.where(np.isnan(labels), ahead.assumed_label(), labels)
+        labels[unreadable | ~rows] = np.nan
+        if self.target.has_many_classes:
+            ahead.meet_classes_of(self)
+            names, known = list(map(str, ahead.target.classes)), ~np.isnan(labels)
+            own = np.array(list(map(self.target.label_of_text, names)), float)
+            own = np.where(np.isnan(own), np.arange(-len(own), 0), own)
+            labels[known] = own[labels[known].astype(int)]
+        return labels
+
+    def scored_classes(self) -> tuple[list[str], Floats | None]:
+        """Return the classes in the meter's order, and each label's place if it may differ."""
+        if not (self._ahead and self.target.has_many_classes):
+            return list(map(str, self.target.classes)), None
+        if (places := self._ahead.meet_classes_of(self)) is None:
+            places = np.arange(len(self.target.classes), dtype=float)
+        names = list(map(str, self._ahead.target.classes))
+        return names, np.append(np.nan_to_num(places), np.arange(len(names)))
 
     def assumed_label(self) -> float:
         """Return the label of an event that times out, or NaN if it is dropped."""
@@ -112,12 +144,18 @@ class Roles:
                 batch.reject(too_long, name, "too_large", _TOO_LONG_TO_ECHO)
         return features, self._text(batch, key, "key") if key else None
 
-    def read(self, batch: FlatBatch, is_label: Mask | None, stamps: Ints | None) -> Fields:
+    def read(
+        self,
+        batch: FlatBatch,
+        is_label: Mask | None,
+        stamps: Ints | None,
+        foresight: Foresight | None,
+    ) -> Fields:
         """Return the fields of all rows, and mark the malformed ones on `batch`."""
         job = self._job
         is_label = np.zeros(batch.size, bool) if is_label is None else np.asarray(is_label, bool)
         features, keys = self.read_event(batch, learn=job.model.learn)
-        ids = self._ids(batch, keys) if job.labels else None
+        ids = self._ids(batch, keys, foresight) if job.labels else None
         is_timed = (job.labels and not job.counts_events) or job.model.max_idle
         times = self._times(batch, is_label, stamps) if is_timed else None
         weights = self._weights(batch, is_label)
@@ -133,8 +171,10 @@ class Roles:
             batch.reject(~is_present(text), name, *_lack_of(role))
         return text
 
-    def _ids(self, batch: FlatBatch, keys: pa.Array | None) -> Ints:
+    def _ids(self, batch: FlatBatch, keys: pa.Array | None, foresight: Foresight | None) -> Ints:
         """Return a hash of each id. Ids under different keys are different."""
+        if foresight and self._job.columns.id is None:
+            return _hashes(cells.as_text(to_arrow(foresight.numbers)))
         ids = _hashes(self._text(batch, str(self._job.columns.id), "id"))
         return ids if keys is None else ids + _hashes(keys) * _ODD_MULTIPLIER
 
@@ -150,12 +190,13 @@ class Roles:
                 )
             millis = np.asarray(() if stamps is None else stamps, np.int64)
             return np.where((millis >= 0) & (millis < 2**47), millis * 1000, cells.NO_TIME)
-        times = np.full(batch.size, cells.NO_TIME)
+        readings = np.full((2, batch.size), cells.NO_TIME)
         for name, rows in ((event_time, ~is_label), (label_time, is_label)):
             if name and rows.any():
-                found, unreadable = batch.times(name)
+                *found, unreadable = batch.readings(name)
                 batch.reject(rows & unreadable, name, "bad_time", NOT_A_TIME)
-                np.copyto(times, found, where=rows)
+                np.copyto(readings, found, where=rows)
+        times, self._latest = calendar.in_order(readings[0], readings[1], self._latest)
         return times
 
     def _weights(self, batch: FlatBatch, is_label: Mask) -> Floats:
@@ -170,14 +211,14 @@ class Roles:
 
     def _labels(self, batch: FlatBatch, is_label: Mask) -> Floats:
         name = self._job.columns.target
-        labels, unreadable = self._read_labels(batch[name], batch.accepted)
+        labels, unreadable = self.read_labels(batch[name], batch.accepted)
         unreadable |= is_label & np.isnan(labels)
         batch.reject(unreadable, name, "bad_label", f" is not {self.target.expected}")
         if self._job.labels is None:
             batch.reject(is_label, name, "bad_label", " came alone, and there is no [labels]")
         return labels
 
-    def _read_labels(self, column: pa.Array, usable: Mask) -> tuple[Floats, Mask]:
+    def read_labels(self, column: pa.Array, usable: Mask) -> tuple[Floats, Mask]:
         """Return each row's label, NaN where it has none, and which cells are not labels."""
         target, is_boolean = self.target, isinstance(column, pa.BooleanArray)
         is_boolean &= not target.has_many_classes

@@ -14,8 +14,8 @@ from ocostream.schema.names import DELETED
 from ocostream.spelling import did_you_mean
 from ocostream.stream.job import Job
 from ocostream.stream.results import Outcome
+from ocostream.stream.running.backtest import backtest_messages
 from ocostream.stream.running.ports import Assigned, Batch, Listener
-from ocostream.stream.running.replay import replay_labels
 from ocostream.stream.running.runner import run
 from ocostream.stream.task import Task
 
@@ -36,7 +36,7 @@ def run_arrow(
     `on_outcome` is given each batch's predictions and rejects.
     """
     task = job if isinstance(job, Task) else Task(job)
-    batches = replay_labels(_batches(data, task.job), task.job)
+    batches = backtest_messages(_batches(data, task.job), task)
     run(itertools.chain([Assigned(task, _Callback(on_outcome))], batches), listeners)
     return task
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import NDArray
 
-    from ocostream.stream.results import Outcome, Reject, Status
+    from ocostream.stream.results import Foresight, Outcome, Reject, Status
     from ocostream.stream.task import Task
 
 
@@ -31,6 +31,15 @@ class Batch:
     """A broker's timestamps in epoch milliseconds, which stand in for a missing time column."""
     origin: Any = None
     """The source's note to its sink, such as offsets. The runner does not look at it."""
+    foresight: Foresight | None = None
+
+    def cut(self, start: int, stop: int) -> Batch:
+        """Return some of the rows. What was unreadable goes with the first."""
+        rows, fields = slice(start, stop), ("rows", "is_label", "lines", "stamps")
+        parts = {name: v[rows] for name in fields if (v := getattr(self, name)) is not None}
+        foresight = self.foresight and self.foresight.cut(rows)
+        unreadable = () if start else self.unreadable
+        return replace(self, **parts, foresight=foresight, unreadable=unreadable)
 
 
 class ShardLostError(Exception):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -15,9 +16,11 @@ from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.batch.records import batch_of
 from ocostream.stream.job import Job
+from ocostream.stream.results import Foresight
+from ocostream.stream.running.file_times import FileTimes, Timed
 from ocostream.stream.running.ports import Batch
 
-_Timed = tuple[Batch, FlatBatch, Ints]
+_log = logging.getLogger(__name__)
 
 
 class _Labels(NamedTuple):
@@ -26,81 +29,57 @@ class _Labels(NamedTuple):
     columns: dict[str, pa.Array]
     times: Ints
     lines: Ints
+    numbers: Ints
 
     def take(self, indices: Ints) -> _Labels:
         columns = {name: column.take(to_arrow(indices)) for name, column in self.columns.items()}
-        return _Labels(columns, self.times[indices], self.lines[indices])
+        return _Labels(columns, *(values[indices] for values in self[1:]))
 
     def followed_by(self, later: _Labels) -> _Labels:
         if len(self.times) == 0:
             return later
         columns = {name: _concat(self.columns[name], new) for name, new in later.columns.items()}
-        return _Labels(
-            columns, np.append(self.times, later.times), np.append(self.lines, later.lines)
-        )
+        return _Labels(columns, *map(np.append, self[1:], later[1:]))
 
 
 def replay_labels(batches: Iterable[Batch], job: Job) -> Iterator[Batch]:
     """Split each row into an event and a label, which comes when the events reach its time.
 
-    The label of a row with no label time never comes. Labels still due at the end come then.
-    Without `time` under [labels], the batches pass unchanged.
+    Labels still due at the end come then. Without `time` under [labels], nothing is changed.
     """
     if job.labels is None or job.labels.time is None:
         yield from batches
         return
-    due = _Labels({}, np.empty(0, np.int64), np.empty(0, np.int64))
-    batch = None
-    for batch, flat, reached in _with_times_reached(batches, job):
-        fresh, rows = _labels_in(flat, batch, job, job.labels.time)
+    times = FileTimes(job)
+    yield from split_rows(times.read(batches), job)
+    log_notes(times)
+
+
+def log_notes(times: FileTimes) -> None:
+    for note in times.notes():
+        _log.warning(note)
+
+
+def split_rows(batches: Iterable[Timed], job: Job) -> Iterator[Batch]:
+    due, batch = _Labels({}, *np.empty((3, 0), np.int64)), None
+    for batch, flat, reached, times in batches:
+        rows, zeros = np.flatnonzero(times != cells.NO_TIME), np.zeros(flat.size, np.int64)
         earliest = np.append(np.zeros(len(due.times), np.int64), rows + 1)
-        due = due.followed_by(fresh)
+        lines = zeros if batch.lines is None else batch.lines
+        numbers = batch.foresight.numbers if batch.foresight else zeros
+        columns = {name: flat[name] for name in job.label_columns}
+        due = due.followed_by(_Labels(columns, times, lines, numbers).take(rows))
         slots = _first_to_reach(reached, earliest, due.times)
         coming = np.flatnonzero(slots < flat.size)
         coming = coming[np.lexsort((due.times[coming], slots[coming]))]
         yield _interleave(batch, flat, job, due.take(coming), slots[coming])
         due = due.take(np.flatnonzero(slots == flat.size))
     if batch and len(due.times):
-        lines = None if batch.lines is None else batch.lines[:0]
-        empty = Batch(batch.rows.slice(0, 0), shard=batch.shard, lines=lines)
+        empty = dataclasses.replace(batch.cut(0, 0), unreadable=())
         last = due.take(np.argsort(due.times, kind="stable"))
         yield _interleave(
             empty, FlatBatch(empty.rows, job.selector), job, last, np.zeros_like(last.times)
         )
-
-
-def _with_times_reached(batches: Iterable[Batch], job: Job) -> Iterator[_Timed]:
-    """A time is reached only if the next row is as late, so that one wrong time frees no label."""
-    held: list[_Timed] = []
-
-    def release(next_time: Ints) -> Iterator[_Timed]:
-        for batch, flat, times in held:
-            following = np.append(times[1:], next_time)[: len(times)]
-            yield (
-                batch,
-                flat,
-                np.where(following == cells.NO_TIME, times, np.minimum(times, following)),
-            )
-        held.clear()
-
-    for batch in batches:
-        flat = FlatBatch(batch.rows, job.selector)
-        times = flat.times(str(job.columns.time))[0]
-        if flat.size:
-            yield from release(times[:1])
-        held.append((batch, flat, times))
-    yield from release(np.array([cells.NO_TIME]))
-
-
-def _labels_in(flat: FlatBatch, batch: Batch, job: Job, time: str) -> tuple[_Labels, Ints]:
-    # A label whose time is unreadable follows its event at once, for the task to reject.
-    times, unreadable = flat.times(time)
-    comes = (times != cells.NO_TIME) | unreadable
-    for name in {*job.label_columns} - {time}:
-        comes &= cells.is_filled(flat[name])
-    lines = np.zeros(flat.size, np.int64) if batch.lines is None else batch.lines
-    rows = np.flatnonzero(comes)
-    return _Labels({name: flat[name] for name in job.label_columns}, times, lines).take(rows), rows
 
 
 def _first_to_reach(times: Ints, starts: Ints, goals: Ints) -> Ints:
@@ -134,7 +113,15 @@ def _interleave(batch: Batch, flat: FlatBatch, job: Job, labels: _Labels, slots:
             columns[name] = labels.columns[name].take(of_labels)
     rows = batch_of(columns)
     lines = None if batch.lines is None else np.append(batch.lines, labels.lines)[sources]
-    return dataclasses.replace(batch, rows=rows, is_label=is_label, lines=lines, stamps=None)
+    if (known := batch.foresight) and known.targets is not None and known.is_final is not None:
+        known = Foresight(
+            np.append(known.numbers, labels.numbers)[sources],
+            known.targets.take(of_events),
+            np.insert(known.is_final, slots, False),
+        )
+    return dataclasses.replace(
+        batch, rows=rows, is_label=is_label, lines=lines, stamps=None, foresight=known
+    )
 
 
 def _concat(first: pa.Array, second: pa.Array) -> pa.Array:

@@ -60,7 +60,7 @@ class _Shards:
         started = time.monotonic()
         self._open_since.setdefault(batch.shard, started)
         shard.task.count_rejects(batch.unreadable)
-        outcome = shard.task.process(batch.rows, batch.is_label, batch.stamps)
+        outcome = shard.task.process(batch.rows, batch.is_label, batch.stamps, batch.foresight)
         with self._dropping_if_lost(batch.shard):
             shard.sink.write(batch, outcome)
             seconds = time.monotonic() - started

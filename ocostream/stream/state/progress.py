@@ -15,6 +15,7 @@ from ocostream.stream.state.parts import Component, StoredTask
 from ocostream.stream.state.task_models import TaskModels
 
 _JOB, _PROGRESS = stored("job", version=2), stored("progress")
+_COUNTS = ("consumed", "predictions", "examples", "scored", "warm_up")
 
 
 def read_task(parts: Mapping[str, State]) -> StoredTask:
@@ -25,15 +26,19 @@ def read_task(parts: Mapping[str, State]) -> StoredTask:
 
 class Progress(Component):
     def __init__(self, job: Job, roles: Roles, models: TaskModels) -> None:
-        self.consumed = self.predictions = self.examples = 0
+        self.consumed = self.predictions = self.examples = self.scored = self.warm_up = 0
         self.rejected: Counter[str] = Counter()
         self._job, self._roles, self._models = job, roles, models
         self._saved: dict[str, object] = {}
 
-    def advance(self, consumed: int, predictions: int, examples: int) -> None:
+    def advance(
+        self, consumed: int, predictions: int, examples: int, scored: int, warm_up: int
+    ) -> None:
         self.consumed += consumed
         self.predictions += predictions
         self.examples += examples
+        self.scored += scored
+        self.warm_up += warm_up
 
     def count_rejects(self, rejects: Iterable[Reject]) -> None:
         self.rejected.update(reject.reason for reject in rejects)
@@ -51,9 +56,7 @@ class Progress(Component):
             return _JOB.tag(msgspec.to_builtins(self._job))
         fields = {
             "rules": LEARNING_RULES,
-            "consumed": self.consumed,
-            "predictions": self.predictions,
-            "examples": self.examples,
+            **{count: getattr(self, count) for count in _COUNTS},
             "rejected": dict(sorted(self.rejected.items())),
             "roles": self._roles.state(),
             "models": self._models.summary(),
@@ -62,7 +65,7 @@ class Progress(Component):
 
     def restore(self, stored: StoredTask) -> None:
         state = stored.progress
-        self.advance(*(int(state[count]) for count in ("consumed", "predictions", "examples")))
+        self.advance(*(int(state[count]) for count in _COUNTS))
         self.rejected.update(msgspec.convert(state["rejected"], dict[str, int]))
         self.take_changes()
         self._saved["job"] = stored.job

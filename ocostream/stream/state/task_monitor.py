@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from ocostream.checkpoint import State, from_state, to_state
-from ocostream.compiler.arrays import Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.losses import Objective
 from ocostream.features.raw import matrix_rows
 from ocostream.meter import Monitor
@@ -52,12 +52,15 @@ class TaskMonitor(Component):
         window = self.monitor.window
         return self._coverage and self._coverage.reading(window)
 
-    def observe(self, learnt: Events) -> None:
-        """Score what these events were served. The caller must not change them afterwards."""
-        if len(learnt.labels) >= _ROWS_WORTH_A_THREAD:
-            self._running = self._thread.submit(self._observe, self.monitor, learnt)
-        elif len(learnt.labels):
-            self._observe(self.monitor, learnt)
+    def observe(self, events: Events, places: Floats | None) -> None:
+        """Score what these events were served. The caller must not change them afterwards.
+
+        `places` has the meter's number for each of many classes, if that is not the models'.
+        """
+        if len(events.labels) >= _ROWS_WORTH_A_THREAD:
+            self._running = self._thread.submit(self._observe, self.monitor, events, places)
+        elif len(events.labels):
+            self._observe(self.monitor, events, places)
 
     def part_names(self) -> list[str]:
         return ["meter", "meter/blocks"]
@@ -74,7 +77,7 @@ class TaskMonitor(Component):
         return {field: state[field] for field in state if (field in _OF_WHOLE_BLOCKS) == blocks}
 
     def restore(self, stored: StoredTask) -> None:
-        if not stored.progress["examples"]:
+        if not stored.progress["scored"]:
             self.take_changes()
             return
         state = {**stored.parts["meter/blocks"], **stored.parts["meter"]}
@@ -88,19 +91,23 @@ class TaskMonitor(Component):
     def keep_features(self, keys: Ints) -> None:
         self.monitor.keep_features(keys)
 
-    def _observe(self, monitor: Monitor, learnt: Events) -> None:
+    def _observe(self, monitor: Monitor, events: Events, places: Floats | None) -> None:
         served, labels, baselines, target = (
-            learnt.served,
-            learnt.labels,
-            learnt.baselines,
+            events.served,
+            events.labels,
+            events.baselines,
             self._target,
         )
         if self._has_trees:
             linear = target.predictions(served.before("trees"), labels)
             baselines = np.column_stack((baselines, linear))
-        weights = target.decision.weights(labels, learnt.weights)
+        weights = target.decision.weights(labels, events.weights)
         predictions, margins, chosen = target.scored(served, labels)
-        monitor.observe(learnt.rows, labels, weights, predictions, margins, baselines, chosen)
+        if places is not None and chosen is not None:
+            labels, chosen = places[labels.astype(int)], places[chosen.astype(int)]
+            previous = baselines[:, 0]  # many classes have no columns of baselines
+            previous[previous >= 0] = places[previous[previous >= 0].astype(int)]
+        monitor.observe(events.rows, labels, weights, predictions, margins, baselines, chosen)
         if tally := self._coverage:
             lower = served["lower"] if tally.of_intervals else -np.inf
             upper = served["upper" if tally.of_intervals else "prediction"]

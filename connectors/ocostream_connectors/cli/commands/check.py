@@ -47,6 +47,7 @@ def _passed(message: str) -> None:
 
 def _check_file(config: Config) -> None:
     from ocostream.schema.names import base_name
+    from ocostream.stream.running.backtest import backtest_messages
     from ocostream_connectors.advice.notes import job_notes
     from ocostream_connectors.cli import jobs
 
@@ -55,7 +56,11 @@ def _check_file(config: Config) -> None:
         if (guessed := jobs.job_for(config, reader)).model != job.model:
             raise InputError(jobs.missing_kind(guessed))
         terminal.notes(job_notes(reader, job))
-        tried = _tried(task, itertools.islice(files.messages(reader, job), _FILE_BATCHES))
+        batches: Iterable[Batch] = files.messages(reader, job)
+        if job.labels and job.columns.id is None:
+            terminal.note("`backtest` takes rows as their own ids, but `serve` needs an `id`")
+            batches = backtest_messages(reader, task)
+        tried = _tried(task, itertools.islice(batches, _FILE_BATCHES))
     rejections = files.Rejections(reader.unit)
     for batch, outcome in tried:
         rejections.add(batch, outcome)
@@ -125,7 +130,10 @@ def _check_messages(job: Job, sample: Sequence[Batch]) -> None:
 
 
 def _tried(task: Task, batches: Iterable[Batch]) -> list[tuple[Batch, Outcome]]:
-    return [(batch, task.process(batch.rows, batch.is_label, batch.stamps)) for batch in batches]
+    return [
+        (batch, task.process(batch.rows, batch.is_label, batch.stamps, batch.foresight))
+        for batch in batches
+    ]
 
 
 def _show_first_event(

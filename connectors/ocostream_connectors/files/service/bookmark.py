@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ocostream.arrow.buffers import to_arrow
 from ocostream.errors import InputError
 from ocostream.stream import Batch, Job
 from ocostream_connectors.files.read.folders import files_at
@@ -80,20 +81,20 @@ class Bookmark(msgspec.Struct):
         self.line = max(self.line, int(batch.lines.max(initial=0)), *unreadable)
 
 
-def after(batches: Iterable[Batch], line: int, messages: int | None) -> Iterator[Batch]:
-    """Yield what follows `line`. Late labels are out of line order, so count `messages` there."""
+def after(batches: Iterable[Batch], line: int, messages: int) -> Iterator[Batch]:
+    """Yield the events after `line`, and the late labels after the first `messages` in all."""
     for batch in batches:
         assert batch.lines is not None
-        if messages is None:
-            done = int(np.searchsorted(batch.lines, line, "right"))
-        else:
-            done = min(messages, len(batch.lines))
-            messages -= done
+        is_new, is_label = batch.lines > line, batch.is_label
+        if is_label is not None:
+            is_new |= is_label & (np.arange(len(is_label)) >= messages)
+            is_label = is_label[is_new]
+        messages -= len(is_new)
         yield dataclasses.replace(
             batch,
-            rows=batch.rows.slice(done),
-            lines=batch.lines[done:],
-            is_label=None if batch.is_label is None else batch.is_label[done:],
+            rows=batch.rows if is_new.all() else batch.rows.filter(to_arrow(is_new)),
+            lines=batch.lines[is_new],
+            is_label=is_label,
             unreadable=[reject for reject in batch.unreadable if reject.row > line],
         )
 

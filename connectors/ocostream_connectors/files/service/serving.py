@@ -16,6 +16,7 @@ import msgspec
 from ocostream import checkpoint
 from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Assigned, Batch, Job, Listener, Outcome, Source, Task, run
+from ocostream.stream.running.file_times import FileTimes
 from ocostream_connectors.files.backtesting import messages
 from ocostream_connectors.files.read.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
@@ -52,6 +53,7 @@ def serve(
     After the last row this waits for `stop`, unless `until_idle`. Stored state takes precedence
     over `warm_start`.
     """
+    job.check_servable()
     stop = stop or threading.Event()
     outputs = {"predictions": settings.predictions, "rejects": settings.rejects}
     check_apart([settings.path], [*outputs.values(), settings.state])
@@ -65,7 +67,7 @@ def serve(
         if settings.state:
             bookmark.open_at(settings, job, reader.unfinished_file)
             if replays and not stored:
-                _refuse_unfinished(job, settings)
+                _refuse_unfit(job, settings)
         task = stored or Task(job, warm_start)
         outboxes = {
             name: cleanup.enter_context(
@@ -77,7 +79,7 @@ def serve(
         sink = _Sink(settings, bookmark, outboxes, Rejections(reader.unit), proven=bool(stored))
         _log.info("resumed" if stored else "started", extra={f"after_{reader.unit}": bookmark.line})
         batches = cleanup.enter_context(closing(messages(reader, job)))
-        rest = after(batches, bookmark.line, task.status().consumed if replays else None)
+        rest = after(batches, bookmark.line, task.status().consumed)
         if on_ready:
             on_ready(True)
             cleanup.callback(on_ready, False)
@@ -141,10 +143,12 @@ def _stored(job: Job, settings: FileSettings) -> Iterator[tuple[Task, Path]]:
         yield task, path
 
 
-def _refuse_unfinished(job: Job, settings: FileSettings) -> None:
-    """Late labels are replayed to the end of the input, so no later run could add a row."""
+def _refuse_unfit(job: Job, settings: FileSettings) -> None:
+    """Late labels are replayed to the end of the input, so no later run could add or mend a row."""
+    times = FileTimes(job)
     with Reader.for_job(settings, job, may_grow=True) as reader:
-        deque(reader, maxlen=0)
+        deque(times.read(reader), maxlen=0)
+    times.check()
     if reader.unfinished:
         raise InputError(
             f"{reader.unfinished}; with `time` under [labels], the input must be whole"

@@ -34,6 +34,7 @@ def serve(
     `warm_start` is what `Task` takes. It starts only those shards that have no stored state.
     `on_start` is given the job and all its shards, before this worker takes any.
     """
+    job.check_servable()
     with Cluster(settings) as cluster:
         topology = check_before_joining(cluster, job, settings).with_outputs(cluster)
         if on_start:
