@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from ocostream.models.targets import class_name
 from ocostream.schema import words
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.cells import matches
+from ocostream.schema.calendar import DAY
 from ocostream.schema.event import values
 from ocostream.schema.names import base_name
 from ocostream_connectors.advice import local_dates
@@ -87,10 +88,18 @@ def is_any_time(name: str, column: pa.Array) -> bool:
     """Also true of numbers that, by their name or their order, are recent times since 1970."""
     if is_named_id(name) or not is_number(column):
         return is_time(column)
+    if cells.digit_format(column):
+        return True
+    is_ordered = len(column.drop_null().unique()) >= _ENOUGH_ROWS and orderliness(column) > 0.9
+    return bool(may_be_time(name, column) and (_TIME_NAME.search(name) or is_ordered))
+
+
+def may_be_time(name: str, column: pa.Array) -> bool:
+    """Whether numbers lie where recent times since 1970 do."""
+    if is_named_id(name) or not is_number(column):
+        return False
     times = cells.as_times(column)[0][is_present(column)]
-    is_recent = len(times) and _RECENT[0] < times.min() and times.max() < _RECENT[1]
-    is_ordered = len(np.unique(times)) >= _ENOUGH_ROWS and orderliness(column) > 0.9
-    return bool(is_recent and (_TIME_NAME.search(name) or is_ordered))
+    return bool(len(times) and _RECENT[0] < times.min() and times.max() < _RECENT[1])
 
 
 def _mean_words(column: pa.Array) -> float:
@@ -145,9 +154,22 @@ def orderliness(times: pa.Array) -> float:
     return float((np.diff(cells.as_times(times)[0], prepend=cells.NO_TIME) >= 0).mean())
 
 
-def follows(later: pa.Array, earlier: pa.Array) -> bool:
-    delays = (cells.as_times(later)[0] - cells.as_times(earlier)[0])[is_present(later)]
-    return bool(len(delays) and (delays >= 0).mean() > 0.99 and (delays > 0).mean() > 0.5)
+def is_in_runs(times: pa.Array) -> bool:
+    """Whether times mostly step one way from row to row, as shuffled ones do not."""
+    return max(orderliness(times), orderliness(times[::-1])) > 0.7
+
+
+def by_fitness_as_time(sample: pa.RecordBatch, names: Iterable[str]) -> list[str]:
+    """Put first the columns that are filled and in order, and of those the earliest."""
+
+    def unfitness(name: str) -> tuple[float, float]:
+        column = sample[name]
+        disorder = 1.0 - orderliness(column) + column.null_count / len(column)
+        times = cells.as_times(column)[0]
+        is_date = not (times % DAY).any()
+        return round(disorder, 2), float(np.median(times)) + DAY * is_date
+
+    return sorted(names, key=unfitness)
 
 
 def _is_leak(column: pa.Array, target: pa.Array) -> bool:

@@ -19,9 +19,11 @@ from ocostream.schema.event import values
 from ocostream.schema.names import base_name
 from ocostream.spelling import listing
 from ocostream.stream import Columns
+from ocostream.stream.running.time_order import TimeOrder
 from ocostream_connectors.advice import column_checks, local_dates, placeholders
 from ocostream_connectors.advice.first_rows import FirstRows
 from ocostream_connectors.advice.interactions import interactions
+from ocostream_connectors.advice.late_labels import guess_label_time
 
 _ENOUGH_TO_OUTVOTE = 10
 
@@ -89,6 +91,11 @@ def guess_roles(reader: FirstRows) -> Guess:
     return Guess(draft.rows.columns, draft.label_time, draft.why, draft.why_set)
 
 
+def _is_shuffled(times: pa.Array) -> bool:
+    (order := TimeOrder()).add(cells.as_times(times)[0])
+    return order.is_broken and not column_checks.is_in_runs(times)
+
+
 class _Draft:
     """Each step reads the rows under the settings that the earlier ones made."""
 
@@ -131,17 +138,24 @@ class _Draft:
                     break
         ids, times, weights = (found.pop(role, []) for role in ("id", "time", "weight"))
         ids.sort(key=lambda name: (name.lower() != "id", not column_checks.is_named_id(name)))
-        times.sort(key=lambda name: -column_checks.orderliness(sample[name]))
+        times = column_checks.by_fitness_as_time(sample, times)
         identifier = given.id or (ids.pop(0) if ids else None)
         time = given.time or (times.pop(0) if times else None)
-        later = (n for n in times if time and column_checks.follows(sample[n], sample[time]))
-        self.label_time = self.label_time or (next(later, None) if identifier else None)
+        if time:
+            self.label_time = self.label_time or guess_label_time(self.rows, time)
+            if given.date_format is None and (digits := cells.digit_format(sample[time])):
+                self.why_set["date_format", digits] = f"the only way to read {time!r}"
+                self._set(date_format=digits)
         if self.label_time:
             self.why[self.label_time] = f"comes after {time!r}, as the time of a late label does"
         found["ignore"] += [*ids, *(name for name in times if name != self.label_time)]
         if time and time not in given.calendar:
             found["calendar"].append(time)
             self.why_set["calendar", time] = "is the event's time"
+        if time and not (given.time or self.label_time) and _is_shuffled(sample[time]):
+            self.why[time], self.why_set["calendar", time] = "is a time in no order", "is a time"
+            found["ignore"].append(time)
+            time = None
         self._set(id=identifier, time=time, weight=given.weight or next(iter(weights), None))
         for setting, names in found.items():
             self._add(setting, *names)

@@ -58,13 +58,12 @@ def column_notes(reader: FirstRows) -> list[str]:
 def _on_time(column: pa.Array, *, is_calendar: bool) -> str | None:
     if local_dates.is_local_date(column):
         return f"holds dates that are not in ISO 8601; {local_dates.date_advice(column)}"
+    if advice := cells.digit_dates(column):
+        return advice
     times = cells.as_times(column)[0]
     times = times[times != cells.NO_TIME]
     if is_calendar and len(times) and times.min() >= 0 and times.max() < _YEAR_1971:
-        return (
-            "is read as seconds since 1970, and lies in that year; save a spreadsheet's day "
-            'numbers as dates, and give digits such as 20240131 a `date_format` of "%Y%m%d"'
-        )
+        return "is read as seconds since 1970, and lies in that year; save day numbers as dates"
     return None
 
 

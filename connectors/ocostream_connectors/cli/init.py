@@ -14,10 +14,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ocostream.schema.messages.envelopes import EnvelopeError
-from ocostream.stream import Columns
+from ocostream.schema.names import ColumnSelector
+from ocostream.stream import Columns, Job, Labels
 from ocostream_connectors import files
 from ocostream_connectors.advice.first_rows import FirstRows
 from ocostream_connectors.advice.guesses import Guess, guess_roles
+from ocostream_connectors.advice.late_labels import guess_labels
 from ocostream_connectors.advice.topic_guesses import guess_on_topic
 from ocostream_connectors.cli import jobs
 from ocostream_connectors.cli.config import DEFAULT_LISTEN, Config
@@ -84,8 +86,11 @@ def _unwrapped(read: Callable[[Columns], _Read], columns: Columns) -> _Read:
 def _render(config: Config, guess: Guess, labelled: FirstRows, **source: Any) -> str:
     columns, why = guess.columns, dict(guess.why)
     model = jobs.job_for(config, labelled.under(columns)).model
-    ignore = list(columns.ignore)
-    if guess.label_time and not source.get("has_late_labels"):
+    ignore, labels = list(columns.ignore), Labels() if source.get("has_late_labels") else None
+    if guess.label_time and "path" in source:
+        rows = FirstRows(labelled.as_sent, ColumnSelector(columns, [guess.label_time]))
+        labels = guess_labels(rows, Job(columns=columns, model=model), guess.label_time)
+    if guess.label_time and not labels:
         ignore.append(guess.label_time)  # or it would be a feature from the future
     if model.kind == "experts":
         ignore += (others := [*columns.text, *columns.categorical])
@@ -99,11 +104,12 @@ def _render(config: Config, guess: Guess, labelled: FirstRows, **source: Any) ->
     )
     environment.filters.update(toml=_toml, comment=printable)
     return environment.get_template("init.toml.jinja").render(
-        {"kafka": None, "has_late_labels": False} | source,
+        {"kafka": None} | source,
         kind=model.kind,
         trees=model.may_have_trees,
         columns=columns,
         ignore=ignore,
+        labels=labels,
         label_time=guess.label_time,
         reason=lambda key, entry: guess.why_set.get((key, entry)) or why.get(entry),
         listen=DEFAULT_LISTEN,

@@ -82,7 +82,9 @@ def backtest(
         monitor={"baselines": baseline},
     )
     from ocostream_connectors.advice.label_order import LabelOrder
+    from ocostream_connectors.advice.late_labels import wait_notes
     from ocostream_connectors.advice.notes import job_notes
+    from ocostream_connectors.advice.unnamed_times import UnnamedTimes
     from ocostream_connectors.cli import jobs, progress
 
     loss = loss or (None if quantile is None else "quantile")
@@ -97,27 +99,29 @@ def backtest(
     with jobs.open_file(config) as reader:
         task = stream.Task(jobs.with_options(jobs.job_for(config, reader), model), warm_start)
         terminal.notes(job_notes(reader, task.job))
-        noted, order = reader.notes_by_column, LabelOrder()
+        noted, order, times = reader.notes_by_column, LabelOrder(), UnnamedTimes(reader)
         if path and task.job.model.kind != config.job.model.kind:
             terminal.note(jobs.missing_kind(task.job))
         with progress.shown("Learning", lambda: reader.fraction) as bar:
             rejections = files.backtest(
                 reader,
                 task,
-                [bar, order, history] if history else [bar, order],
+                [bar, order, times, *filter(None, [history])],
                 predictions=predictions,
                 rejects=rejects,
                 pace=history.paced if history else None,
             )
         terminal.notes(note for name, note in reader.notes_by_column.items() if name not in noted)
-        terminal.notes(order.notes(task))
-    summary = report.summarize(task.job, task.status())
+        status = task.status()
+        remarks = [*order.notes(task), *times.notes(), *wait_notes(reader, task.job, status)]
+        terminal.notes(remarks)
+    summary = report.summarize(task.job, status)
     summary["seconds"] = round(time.perf_counter() - started, 3)
 
     if save:
         task.save(save)
     if page and history:
-        html = report.render_html(task, history, source=Path(source).name)
+        html = report.render_html(task, history, source=Path(source).name, notes=remarks)
         page.write_text(html, encoding="utf-8")
     terminal.show_rejects(rejections, listed=rejects is not None)
     if as_json:
