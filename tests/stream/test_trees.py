@@ -111,12 +111,13 @@ def test_the_figures_of_many_classes_are_those_of_the_predictions():
     chosen = np.array(task.process(rows).predictions["prediction"].to_pylist())
     given = model.predict_learn_many(rows.drop_columns("y"), y)
     given = given[np.arange(len(y)), [*map(model.classes.index, y)]]
-    status = task.status()
-    scores, counts = status.reading.running, np.unique(y, return_counts=True)[1]
+    status, scores = task.status(), task.status().reading.running
     assert chosen[0] is scores.auc is status.reading.average_precision is None
+    y, chosen, given = y[1:], chosen[1:], given[1:]  # the first row is the warm-up
+    counts = np.unique(y, return_counts=True)[1]
     assert scores.accuracy == pytest.approx((chosen == y).mean())
     assert scores.loss == pytest.approx(-np.log(np.where(given, given, 1 / 256)).mean())
-    assert scores.baselines["constant"] == pytest.approx(-counts @ np.log(counts / 2_500) / 2_500)
+    assert scores.baselines["constant"] == pytest.approx(-counts @ np.log(counts / 2_499) / 2_499)
     assert scores.baselines["previous"] == pytest.approx(scores.baselines["constant"], rel=0.01)
     assert status.reading.regret.comparator == "best constant"
     assert status.reading.confusion == [
