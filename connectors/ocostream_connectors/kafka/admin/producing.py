@@ -114,7 +114,10 @@ class _Sender:
             of_labels = {*self._job.label_columns, self._job.columns.weight}
             wanted = [name for name in rows.schema.names if name in of_labels]
             self._send_to(self._topics.events, rows.filter(~is_label))
-            self._send_to(self._topics.labels, rows.select(wanted).filter(is_label))
+            # The service takes no label from the events topic, so an event's own goes here too.
+            target = FlatBatch(rows, self._job.selector)[self._job.columns.target]
+            has_label = is_label | cells.is_filled(target)
+            self._send_to(self._topics.labels, rows.select(wanted).filter(has_label))
         self._writer.flush()
 
     def _send_to(self, topic: str, rows: pa.RecordBatch) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ocostream.arrow.buffers import Mask, to_arrow
@@ -108,17 +109,14 @@ class Inbox:
             return decoded.split(rows)[1]
         return decoded
 
-    def _keyed_by_shard(self, decoded: DecodedRows) -> DecodedRows:
-        """Once partitions are added, a label can land in another of the shard's than its event."""
-        place = decoded.rows.schema.get_field_index(PARTITION)
-        if place < 0 or self.partition.number == self._shard:
-            return decoded
-        keys = to_arrow(np.full(len(decoded.rows), self._shard))
-        return decoded._replace(rows=decoded.rows.set_column(place, PARTITION, keys))
-
     def _describe(self, decoded: DecodedRows, arrived: float) -> NextRows:
         if self._job.labels and self._job.columns.key == PARTITION:
-            decoded = self._keyed_by_shard(decoded)
+            # Once partitions are added, a label can land in another of the shard's than its event.
+            keys = to_arrow(np.full(len(decoded.rows), self._shard))
+            decoded = _replaced(decoded, PARTITION, keys)
+        if not self._holds_labels:
+            # An event's target is then only a placeholder, such as an unset Protobuf field.
+            decoded = _replaced(decoded, self._job.columns.target, pa.nulls(len(decoded.rows)))
         is_label = np.full(len(decoded.offsets), not self._holds_events)
         if self._holds_events and self._holds_labels:
             is_label = find_labels(self._job, decoded.rows)
@@ -133,6 +131,11 @@ class Inbox:
 def rank_at(seconds: float) -> int:
     """Return the rank of a time in seconds since 1970."""
     return 2 * int(seconds * MICROSECONDS)
+
+
+def _replaced(decoded: DecodedRows, name: str, column: pa.Array) -> DecodedRows:
+    rows, place = decoded.rows, decoded.rows.schema.get_field_index(name)
+    return decoded if place < 0 else decoded._replace(rows=rows.set_column(place, name, column))
 
 
 def _times(job: Job, decoded: DecodedRows, is_label: Mask) -> NDArray[np.int64]:

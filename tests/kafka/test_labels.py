@@ -1,0 +1,101 @@
+"""Late labels through a real broker: each finds its event, and none is assumed in vain."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from google.protobuf import descriptor_pb2, message_factory, text_format
+from msgspec.structs import replace
+
+from ocostream.stream import Batch, Columns, Job, Labels
+from tests.kafka.orders import change
+from tests.kafka.rig import LATE, backtest, clicks, messages, weights
+
+SALES = Job(
+    columns=Columns("y", id="id", time="sent"),
+    labels=Labels(time="known", wait="100s", on_timeout=False),
+)
+PROTO = """
+name: "sale.proto" syntax: "proto3"
+message_type { name: "Sale"
+  field { name: "id" number: 1 type: TYPE_INT64 }
+  field { name: "sent" number: 2 type: TYPE_INT64 }
+  field { name: "known" number: 3 type: TYPE_INT64 }
+  field { name: "price" number: 4 type: TYPE_DOUBLE }
+  field { name: "y" number: 5 type: TYPE_BOOL } }
+"""
+
+
+def sales(count, rate=0.2, longest_delay=50):
+    """Events a second apart, of which only the positives are ever reported."""
+    random, sent = np.random.default_rng(0), 1_600_000_000 + np.arange(count)
+    is_negative = random.random(count) >= rate
+    known = sent + random.integers(1, longest_delay, size=count)
+    return pa.table(
+        {
+            "id": np.arange(count),
+            "sent": sent,
+            "known": pa.array(known, mask=is_negative),
+            "price": random.normal(size=count),
+            "y": pa.array(~is_negative, mask=is_negative),
+        }
+    )
+
+
+def positives(table):
+    return table.drop_null().sort_by("known")
+
+
+def served_rate(predictions):
+    return np.mean([prediction["probability"] for prediction in predictions])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [SALES.labels, Labels(time="known", wait="100s")],
+    ids=["negatives assumed", "nothing assumed"],
+)
+def test_an_events_target_is_no_label_where_labels_have_a_topic(rig_for, tmp_path, labels):
+    files, path = descriptor_pb2.FileDescriptorSet(), tmp_path / "sale.pb"
+    text_format.Parse(PROTO, files.file.add())
+    path.write_bytes(files.SerializeToString())
+    sale = message_factory.GetMessages(files.file)["Sale"]
+    job, table = replace(SALES, labels=labels), sales(2000)
+    rig = rig_for(job, two_topics=True, format="protobuf", descriptors=str(path), message="Sale")
+    rig.variant(format="json", descriptors=None, message=None).produce()
+    for topic, rows in (
+        (rig.topics.events, table.select(["id", "sent", "price"])),
+        (rig.topics.labels, positives(table).select(["id", "known", "y"])),
+    ):
+        rig.send([sale(**row).SerializeToString() for row in rows.to_pylist()], topic)
+    rig.serve()
+    counts = rig.tasks()[0].status().join.counts
+    assert (counts["matched"], counts["duplicate_label"]) == (len(positives(table)), 0)
+    assert weights(*rig.tasks()) == weights(backtest(job, messages(job, table))[0])
+
+
+def test_produce_sends_an_events_own_target_to_the_labels_topic(rig_for):
+    rig = rig_for(replace(LATE, labels=Labels(wait="1h")), two_topics=True)
+    rig.produce([Batch(clicks(200).drop_columns("known").to_batches()[0])])
+    rig.serve()
+    status = rig.tasks()[0].status()
+    assert status.examples == status.join.counts["matched"] == len(rig.predictions()) == 200
+
+
+def test_a_database_update_of_the_whole_row_is_its_label(rig_for):
+    columns = Columns("y", id="id", root="payload.after")
+    rig, table = (
+        rig_for(Job(columns=columns, labels=Labels(wait=100, on_timeout=False))),
+        sales(3000),
+    )
+    rows, values = table.select(["id", "price", "y"]).to_pylist(), []
+    for number, row in enumerate(rows):
+        values.append(change(row | {"y": None}))
+        if number >= 20 and (sold := rows[number - 20])["y"]:
+            values.append(change(sold, before=sold | {"y": None}))
+    rig.produce()
+    rig.send(values)
+    rig.serve()
+    counts, served = rig.tasks()[0].status().join.counts, rig.predictions()
+    assert (counts["matched"], counts["duplicate_id"]) == (len(values) - len(rows), 0)
+    assert [prediction["id"] for prediction in served] == list(range(len(rows)))
+    assert served_rate(served[1000:]) == pytest.approx(len(positives(table)) / len(rows), rel=0.1)
