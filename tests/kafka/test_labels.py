@@ -7,6 +7,7 @@ from google.protobuf import descriptor_pb2, message_factory, text_format
 from msgspec.structs import replace
 
 from ocostream.stream import Batch, Columns, Job, Labels
+from tests.kafka import chaos
 from tests.kafka.orders import change
 from tests.kafka.rig import LATE, backtest, clicks, messages, weights
 
@@ -99,3 +100,19 @@ def test_a_database_update_of_the_whole_row_is_its_label(rig_for):
     assert (counts["matched"], counts["duplicate_id"]) == (len(values) - len(rows), 0)
     assert [prediction["id"] for prediction in served] == list(range(len(rows)))
     assert served_rate(served[1000:]) == pytest.approx(len(positives(table)) / len(rows), rel=0.1)
+
+
+def test_twenty_times_max_pending_in_a_wait_is_learnt_calibrated_across_a_kill(rig_for):
+    room, wait = 1000, 20_000
+    job = replace(SALES, labels=replace(SALES.labels, wait=wait, max_pending=room))
+    rig, table = rig_for(job, format="arrow", session_timeout=1.5), sales(10 * wait, 0.2, wait)
+    batches = messages(job, table, rows=wait // 2)
+    [killed_at] = chaos.kill_repeatedly(rig, batches, kills=1, seed=7)
+    assert 0 < killed_at < rig.committed()
+    rig.assert_equals_backtest(batches)
+    assert served_rate(rig.predictions()[2 * wait :]) == pytest.approx(0.2, rel=0.1)
+    [task] = rig.tasks()
+    assert task.status().examples > 5 * room
+    assert task.status().pending <= room
+    # Nothing else that the join remembers grows with the stream, or with the wait.
+    assert sum(len(part["id"]) for part in task.parts().values() if "id" in part) <= 3 * room
