@@ -4,11 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from google.protobuf import descriptor_pb2, message_factory, text_format
+from kafka import TopicPartition
 from msgspec.structs import replace
 
 from ocostream.stream import Batch, Columns, Job, Labels
+from ocostream_connectors import kafka
+from tests.cli.commands import succeeds
 from tests.kafka import chaos
-from tests.kafka.orders import change
+from tests.kafka.orders import as_json, change
 from tests.kafka.rig import LATE, backtest, clicks, messages, weights
 
 SALES = Job(
@@ -116,3 +119,67 @@ def test_twenty_times_max_pending_in_a_wait_is_learnt_calibrated_across_a_kill(r
     assert task.status().pending <= room
     # Nothing else that the join remembers grows with the stream, or with the wait.
     assert sum(len(part["id"]) for part in task.parts().values() if "id" in part) <= 3 * room
+
+
+def lose_to_retention(rig):
+    with rig.admin() as admin:
+        admin.delete_records({TopicPartition(rig.topics.labels, 0): -1})
+    return rig, []
+
+
+def skip_to_the_end(rig):
+    return rig, ["--to", "latest"]
+
+
+def leave_the_topic(rig):
+    moved = rig.variant(labels=f"{rig.topics.labels}-moved")
+    moved.produce()
+    return moved, []
+
+
+def stop_after_1000_events(rig, table):
+    rig.produce(messages(rig.job, table, rows=1000)[:1])
+    rig.serve()
+
+
+@pytest.mark.parametrize(
+    ("gap", "two_topics"),
+    [(lose_to_retention, True), (skip_to_the_end, False), (leave_the_topic, True)],
+)
+def test_a_reset_over_unread_labels_leaves_waiting_events_unlearnt(rig_for, gap, two_topics):
+    rig, table = rig_for(SALES, two_topics=two_topics), sales(1050)
+    stop_after_1000_events(rig, table)
+    before = rig.tasks()[0].status()
+    unread = [row for row in positives(table[:1000]).to_pylist() if row["known"] > 1_600_000_999]
+    assert unread and before.pending > 50
+    labels = [as_json({name: row[name] for name in ("id", "known", "y")}) for row in unread]
+    rig.send(labels, rig.topics.labels)
+    rig, options = gap(rig)
+    assert "not learnt" in succeeds("reset", rig.config(), "--keep-model", *options).err
+    rig.send([as_json({"id": -i, "sent": 1_600_001_000 + i, "price": 1}) for i in range(1, 100)])
+    rig.serve()
+    after = rig.tasks()[0].status()
+    assert (after.examples, after.pending) == (before.examples, 99)
+
+
+def test_a_reset_that_skips_only_events_keeps_those_that_wait(rig_for):
+    rig = rig_for(SALES, two_topics=True)
+    stop_after_1000_events(rig, sales(1050))
+    waiting = rig.tasks()[0].status().pending
+    rig.send([as_json({"id": -1, "sent": 1_600_001_000, "price": 1})])
+    kafka.reset(rig.job, rig.settings, keep_model=True, to="latest")
+    assert rig.tasks()[0].status().pending == waiting > 50
+
+
+def test_a_warm_start_learns_the_labels_that_its_backtest_still_waited_for(rig_for):
+    rig, path = rig_for(LATE, two_topics=True), "backtest.ckpt"
+    first, *rest = messages(LATE, clicks(1000), rows=500)
+    earlier, _ = backtest(rig.job, [first])
+    assert earlier.status().pending > 100
+    earlier.save(rig.folder / path)
+    rig.produce(rest)
+    succeeds("serve", rig.config(), "--warm-start", rig.folder / path, "--until-idle")
+    rig.settle()
+    status = rig.tasks()[0].status()
+    assert (status.held_examples, status.pending) == (1000, 0)
+    assert status.join.counts["matched"] == 500 + earlier.status().pending

@@ -10,6 +10,7 @@ from ocostream.errors import InputError
 from ocostream.stream import Job, Task
 from ocostream.stream.shards import replace_models
 from ocostream.stream.task import read_shards
+from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.admin.rewrite import Rewrite, rewriting
 from ocostream_connectors.kafka.clients.cluster import Cluster
 from ocostream_connectors.kafka.clients.interface import Partition
@@ -109,6 +110,7 @@ def reset(
     With `keep_model` the state stays, and "earliest" means the earliest message not yet processed.
     `reshard` keeps the models and offsets too, and makes a shard of each partition. `moved_from`
     names the events topic that the job read until now, if that was another, and keeps the state.
+    Where labels are skipped, no waiting event is given the label of `on_timeout`: all go unlearnt.
     """
     keep_model = keep_model or reshard or moved_from is not None
     reshard = reshard and bool(job.columns.key)
@@ -127,12 +129,19 @@ def reset(
                 "multiple of the old partition count, the job carries on and keeps them. "
                 "`ocostream forget CONFIG --pending` drops them, unlearnt"
             )
-        done = _still_valid(rewrite) if keep_model else {}
+        done, dropped = _still_valid(rewrite) if keep_model else {}, dict[int, int]()
         for number in range(max(topology.shards, topology.stored_shards)):
             inputs = topology.inputs(number) if number < topology.shards else []
             # After a reshard, only the producers know where each key goes.
             task = Task(job, tasks) if reshard and tasks and inputs else kept.get(number)
-            rewrite.move(number, task, _moved(rewrite.cluster, inputs, to, done))
+            positions = _moved(rewrite.cluster, inputs, to, done)
+            may_assume = task and task.status().pending and job.labels and job.labels.assumes
+            if task and may_assume and _skips_labels(rewrite, number, positions, done):
+                dropped[number] = task.forget_pending()
+            rewrite.move(number, task, positions)
+    for number, count in dropped.items():
+        cause = "labels were skipped, so the events that waited for them are not learnt"
+        logs.warning("pending_dropped", shard=number, events=count, cause=cause)
     return [str(number) for number in range(topology.shards)]
 
 
@@ -147,6 +156,26 @@ def _moved(
         if done[partition].offset <= ends[partition]:
             positions[partition] = max(positions[partition], done[partition])
     return positions
+
+
+def _skips_labels(
+    rewrite: Rewrite,
+    number: int,
+    positions: Mapping[Partition, Position],
+    done: Mapping[Partition, Position],
+) -> bool:
+    """Whether a shard that reads on from `positions` may never see some labels that were sent."""
+    manifest, labels = rewrite.manifests[number], rewrite.topology.topics.labels
+    old = list(manifest.sources)[-1]
+    found = rewrite.cluster.describe([old]).get(old)
+    if not (found and found.continues(manifest.sources[old])):
+        return True  # nobody can say what it held
+    if old != labels:
+        left = [Partition(old, p) for p in range(number, found.partitions, rewrite.topology.shards)]
+        read, ends = dict(manifest.positions), rewrite.cluster.ends(left)
+        if any(read.get(p, Position(0)).offset < ends[p] for p in left):
+            return True
+    return any(at != done.get(p, Position(0)) for p, at in positions.items() if p.topic == labels)
 
 
 def _still_valid(rewrite: Rewrite) -> dict[Partition, Position]:
