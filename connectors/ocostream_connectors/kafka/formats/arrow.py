@@ -55,7 +55,7 @@ class ArrowFormat:
             size += max(rows.get_total_buffer_size(), 8 * rows.num_rows * rows.num_columns)
         yield self._joined(messages, run, unreadable)
 
-    def encode(self, rows: pa.RecordBatch) -> list[bytes]:
+    def encode(self, rows: pa.RecordBatch, always: tuple[str, ...] = ()) -> list[bytes]:
         if rows.num_rows > 1 and pa.ipc.get_record_batch_size(rows) > SEND_BYTES:
             return self.encode(rows[: len(rows) // 2]) + self.encode(rows[len(rows) // 2 :])
         return [serialize(rows)] if rows.num_rows else []

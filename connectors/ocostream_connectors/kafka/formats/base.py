@@ -66,5 +66,5 @@ class Format(Protocol):
         It raises `BrokerError` while a schema registry that it needs is down.
         """
 
-    def encode(self, rows: pa.RecordBatch) -> list[bytes]:
-        """Return the messages that hold `rows`, in order."""
+    def encode(self, rows: pa.RecordBatch, always: tuple[str, ...] = ()) -> list[bytes]:
+        """Return the messages that hold `rows`, in order, with even the nulls of `always`."""

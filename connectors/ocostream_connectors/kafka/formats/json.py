@@ -55,8 +55,8 @@ class JsonFormat:
             )
             yield self._metadata.added_to(decoded, messages)
 
-    def encode(self, rows: pa.RecordBatch) -> list[bytes]:
-        record = _record_type(tuple(rows.schema.names), self._selector)
+    def encode(self, rows: pa.RecordBatch, always: tuple[str, ...] = ()) -> list[bytes]:
+        record = _record_type(tuple(rows.schema.names), always, self._selector)
         try:
             return list(map(_ENCODER.encode, map(record, *map(python_values, rows.columns))))
         except (TypeError, ValueError, OverflowError) as error:
@@ -64,7 +64,7 @@ class JsonFormat:
 
 
 @functools.lru_cache(32)
-def _record_type(names: tuple[str, ...], selector: ColumnSelector) -> Any:
+def _record_type(names: tuple[str, ...], always: tuple[str, ...], selector: ColumnSelector) -> Any:
     # Without a null `y` beside it, a column `Y` would be read as that one.
     twins = {selector.spelling(name) for name in names if selector.spelling(name) != name}
-    return record_type(dict.fromkeys(names, Any), always={"prediction", *twins})
+    return record_type(dict.fromkeys(names, Any), always={*always, *twins})

@@ -78,7 +78,9 @@ class TransactionalSink:
         self.state.add(
             replace(batch, rows=batch.rows.select(read)), time.thread_time() - origin.made
         )
-        predictions = self._format.encode(outcome.predictions) if len(outcome.rows) else []
+        echoed = topology.job.selector.returned
+        answers = tuple(name for name in outcome.predictions.schema.names if name not in echoed)
+        predictions = self._format.encode(outcome.predictions, answers) if len(outcome.rows) else []
         rejects = list(self._rejects(origin, outcome))
         results = _Results(predictions, self._keys(outcome.predictions), rejects)
         self._uncommitted.append(results)
