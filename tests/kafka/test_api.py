@@ -64,6 +64,6 @@ def test_http_the_worker_and_a_loaded_model_agree_through_every_change(rig_for, 
         assert answers() == first
         kafka.forget(rig.job, rig.settings, "u1")
         rig.settle()
-        blank = {"prediction": False, "probability": 0.5}
+        blank = {"prediction": False, "probability": 0.5, "examples": 0}
         for before, after in zip(first, answers(), strict=True):
             assert after == (before | blank if before["key"] == "u1" else before)

@@ -140,13 +140,15 @@ def test_timeouts_survive_a_restart(rig_for):
     job = Job(columns=LATE.columns, labels=Labels(time="known", wait="1m", on_timeout=False))
     rig = rig_for(job)
     rig.produce()
+    # No label is assumed until one has matched.
+    rig.send([b'{"id": 0, "sent": 1000, "a": 1}', b'{"id": 0, "known": 1000, "y": true}'])
     rig.send([b'{"id": 1, "sent": 1000, "a": 1}'])
     rig.serve()
-    assert rig.tasks()[0].status().pending == 1
+    assert (rig.tasks()[0].status().examples, rig.tasks()[0].status().pending) == (0, 2)
     rig.send([b'{"id": %d, "sent": %d, "a": 2}' % (i, 1060 + i) for i in (2, 3, 4)])
     rig.serve()
     status = rig.tasks()[0].status()
-    assert (status.examples, status.join.counts["timed_out"], status.pending) == (1, 1, 3)
+    assert (status.examples, status.join.counts["timed_out"], status.pending) == (2, 1, 3)
 
 
 def test_hold_back_keeps_fast_positives_from_skewing_the_model(rig_for):
