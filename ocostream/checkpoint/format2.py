@@ -108,7 +108,8 @@ def _served(blocks: State) -> State:
         **dict.fromkeys(("seen_at", "changed_at"), np.full(len(kept), rows)),
     }
     fields = {"rows": rows, "keys": columns["keys"][kept], "names": [""] * len(kept)}
-    return {"health": {TAG: "health/1", **fields, "arrays": arrays}, "answers": {TAG: "answers/1"}}
+    health = {TAG: "health/1", **fields, "arrays": arrays}
+    return {"health": health, "answers": {TAG: "answers/1"}, "classes": []}
 
 
 def _with_mix(blocks: State) -> State:

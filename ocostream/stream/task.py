@@ -183,7 +183,7 @@ class Task:
             deletes=deletes,
             served=self._served.status(),
             learning_stopped=self._served.learning_stopped,
-            only_class=self._served.only_class(reading, self._progress.predictions),
+            only_class=self._served.only_class(),
             warm_up=self._progress.warm_up,
         )
 

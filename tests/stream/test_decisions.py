@@ -35,13 +35,18 @@ def test_a_threshold_moves_the_answers_and_no_probability(kind):
     rows = fraud(20_000)
     plain, low = (served(Task(job(kind=kind, threshold=t)), rows) for t in (None, 0.02))
     assert low["probability"] == plain["probability"]
-    assert low["prediction"] == [p >= 0.02 for p in low["probability"]] != plain["prediction"]
+    assert low["prediction"] == [False, *(p >= 0.02 for p in low["probability"][1:])]
+    assert low["prediction"] != plain["prediction"]
 
 
 def test_a_probability_that_equals_the_threshold_is_true():
     row = pa.record_batch({"a": [1.0]})
-    assert served(Task(job()), row) == {"prediction": [False], "probability": [0.5]}
-    assert served(Task(job(threshold=0.5)), row)["prediction"] == [True]
+    task = Task(job())
+    assert served(task, row) == {"prediction": [False], "probability": [0.5], "examples": [0]}
+    task.process(pa.record_batch({"a": [1.0, 2.0], "y": [True, False]}))
+    [chance] = served(task, row)["probability"]
+    for threshold, flagged in ((chance, True), (np.nextafter(chance, 1).item(), False)):
+        assert served(Task(job(threshold=threshold), task), row)["prediction"] == [flagged]
 
 
 def test_precision_and_recall_are_those_of_the_served_probabilities():

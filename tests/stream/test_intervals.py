@@ -63,7 +63,7 @@ def test_keys_and_late_labels_give_the_same_results_through_batches_and_restarts
 
     whole = run([])
     assert run([1, 2, 300, 301, 1_000, 1_700]) == whole
-    assert [*whole[0][0]] == ["id", "key", "prediction", "lower", "upper"]
+    assert [*whole[0][0]] == ["id", "key", "prediction", "lower", "upper", "examples"]
 
 
 @every_model
@@ -72,13 +72,14 @@ def test_a_job_answers_as_its_estimator_does_and_counts_what_it_served(model):
     events, y = rows.select(["a", "b"]), np.array(rows["y"])
     predictions = task.process(rows).predictions
     given = model.build().predict_learn_many(events, y, with_interval=True)
-    assert np.array(predictions.columns).T.tolist() == given.tolist()
+    assert [*predictions.to_pylist()[0].values()] == [None, None, None, 0]
+    assert np.array(predictions[1:].columns[:3]).T.tolist() == given[1:].tolist()
 
-    lower, upper = ends(predictions)
+    (lower, upper), y = ends(predictions[1:]), y[1:]
     covered, coverage = (lower <= y) & (y <= upper), task.status().coverage
     assert (coverage.target, coverage.running) == (0.8, pytest.approx(covered.mean()))
     assert coverage.width == pytest.approx((upper - lower).mean())
-    assert coverage.window == pytest.approx(covered[-640 - 1_500 % 64 :].mean())
+    assert coverage.window == pytest.approx(covered[-640 - len(y) % 64 :].mean())
 
     loaded = loads(dumps(task.estimator()))
     assert isinstance(loaded, IntervalRegressor)

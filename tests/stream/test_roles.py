@@ -109,7 +109,7 @@ def test_no_column_with_a_role_is_a_feature():
     outcome = process(task, id=["007"], t=[1], w=[1], leak=[1], old=[0.8], x=[1], y=[1])
     assert list(task.estimator().weights) == ["x"]
     assert outcome.predictions.to_pylist() == [
-        {"id": "007", "prediction": False, "probability": 0.5}
+        {"id": "007", "prediction": False, "probability": 0.5, "examples": 0}
     ]
     process(task, id=["008"], old=[0.8], x=[1], y=[1])
     assert task.status().reading.running.baselines["old"] == pytest.approx(-np.log(0.8))

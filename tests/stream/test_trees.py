@@ -53,7 +53,10 @@ def test_keys_and_late_labels_give_the_same_results_through_batches_and_restarts
     cuts = sorted({1, 2, *np.random.default_rng(0).integers(1, len(messages), 12).tolist()})
     whole = run(job, messages)
     assert run(job, messages, cuts, restarts=True) == whole
-    assert whole[1].loss < whole[1].baselines["constant"]
+    # Held back, each new class would be a surprise for a whole wait.
+    eager = msgspec.structs.replace(job.labels, hold_back=False)
+    scores = run(msgspec.structs.replace(job, labels=eager), messages)[1]
+    assert scores.loss < scores.baselines["constant"]
 
 
 def test_a_label_that_comes_late_in_the_same_batch_is_learnt_as_in_a_later_one():
@@ -96,7 +99,7 @@ def test_trees_and_their_linear_baseline_are_served_by_the_jobs_decision():
     _, answers, learnt = (task.process(rows).predictions for task in (linear, boosted, naive))
     p, q = (np.array(each["probability"]) for each in (answers, learnt))
     assert p / (1 - p) == pytest.approx(0.25 * q / (1 - q))
-    assert answers["prediction"].to_pylist() == (p >= 0.2).tolist()
+    assert answers["prediction"].to_pylist() == [False, *(p[1:] >= 0.2).tolist()]
     expected = linear.status().reading.running.loss
     assert boosted.status().reading.running.baselines["linear"] == pytest.approx(expected)
     loaded, events = loads(dumps(boosted.estimator())), rows.drop_columns("y")

@@ -9,7 +9,6 @@ from ocostream.compiler.arrays import Ints
 from ocostream.features import Encoded
 from ocostream.meter.alarms.answers import Answers
 from ocostream.meter.alarms.health import Health
-from ocostream.meter.reading import Reading
 from ocostream.models.served import Served
 from ocostream.models.targets import Target
 from ocostream.stream.job import Job
@@ -29,6 +28,7 @@ class ServedMonitor(Component):
         self._job, self._target = job, target
         self.health = Health()
         self._answers = Answers(is_trained=is_warm or not job.model.learn)
+        self._classes: list[int] = []  # those learnt, until there are two
         self._saved: tuple[int, int] | None = None
 
     def observe(self, features: Encoded, served: Served, schedule: Schedule) -> None:
@@ -37,7 +37,11 @@ class ServedMonitor(Component):
         answers, steps = self._target.answers(served), schedule.steps
         predictions = answers.get("probability", answers["prediction"])
         flags = answers["prediction"] if self._job.model.classifies else np.zeros(0, bool)
-        self._answers.observe(steps, schedule.events.is_measured(steps), predictions, flags)
+        is_learnt = schedule.events.is_measured(steps)
+        self._answers.observe(steps, is_learnt, predictions, flags)
+        if self._target.has_classes and len(self._classes) < 2:
+            labels = schedule.events.labels[steps.row[is_learnt]].astype(int).tolist()
+            self._classes = [*dict.fromkeys(self._classes + labels)][:2]
 
     def status(self) -> ServedStatus:
         mean, flagged = self._answers.latest or (None, None)
@@ -49,21 +53,16 @@ class ServedMonitor(Component):
         """Under [labels], only the join knows when a label is overdue."""
         return self._job.model.learn and not self._job.labels and self._answers.is_overdue
 
-    def only_class(self, reading: Reading, predictions: int) -> str | None:
+    def only_class(self) -> str | None:
         """Return the one class of all the examples, once they are too many for chance."""
-        job, scores = self._job, reading.running
-        if self._target.has_many_classes:
-            met = zip(self._target.classes, reading.confusion, strict=False)
-            classes = [str(name) for name, weights in met if any(weights)]
-        elif self._target.has_classes and scores and scores.auc is None:
-            classes = ["positive" if scores.mean_label > 0.5 else "negative"]
-        else:
+        job, (rows, examples) = self._job, self._answers.counts
+        if len(self._classes) != 1 or not job.model.learn:
             return None
-        may_be_rare = classes == ["negative"] or (job.labels and job.labels.on_timeout != "drop")
-        unlearnt = 0.0 if may_be_rare else 1.0 - reading.examples / max(predictions, 1)
-        is_enough = reading.examples >= _IF_RARE or reading.examples * unlearnt**2 >= _IF_UNREPORTED
-        is_one = job.model.learn and len(classes) == 1 and is_enough
-        return classes[0] if is_one else None
+        names = self._target.classes if self._target.has_many_classes else ("negative", "positive")
+        name = str(names[self._classes[0]])
+        may_be_rare = name == "negative" or (job.labels and job.labels.assumes)
+        unlearnt = 0.0 if may_be_rare else 1.0 - examples / max(rows, 1)
+        return name if examples >= _IF_RARE or examples * unlearnt**2 >= _IF_UNREPORTED else None
 
     def part_names(self) -> list[str]:
         return ["served"]
@@ -73,12 +72,14 @@ class ServedMonitor(Component):
         return [] if saved == self._saved else ["served"]
 
     def part(self, name: str) -> State:
-        return {"health": self.health.state(), "answers": self._answers.state()}
+        health, answers = self.health.state(), self._answers.state()
+        return {"health": health, "answers": answers, "classes": self._classes}
 
     def restore(self, stored: StoredTask) -> None:
         """A change that the settings ask for is no incident, so what it bears on starts afresh."""
         state, job = stored.parts["served"], self._job
         self._answers.restore(state["answers"])
+        self._classes = list(state["classes"])
         if stored.job.columns == job.columns:
             self.health.restore(state["health"])
         if (stored.job.columns, stored.job.model) == (job.columns, job.model):
