@@ -133,11 +133,13 @@ def _columns(served: NDArray[Any], base: str, model: State) -> State:
     prediction, margin = served[:, 0], served[:, 1]
     if model.get("trees"):
         served, own = served[:, : -6 - _MEMO], served[:, -6 - _MEMO :]
-        named = {"correction": 2, "offset": 3, "output": 4, "margin": 5}
+        named = {"correction": 2, "output": 4, "margin": 5}
         columns |= {f"trees.{name}": own[:, k] for name, k in named.items()}
         columns |= {"trees.prediction": prediction, "trees.memo": _singles(own[:, 6:])}
         prediction, margin = own[:, 0], own[:, 1]
     first = {"prediction": prediction, "margin": margin, "members": served[:, 2:]}
+    if base == "linear":  # a stand-in: with its count of examples at 1, the row is predicted again
+        first["learner_margin"] = margin
     return columns | {f"{base}.{name}": values for name, values in first.items()}
 
 

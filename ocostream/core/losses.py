@@ -54,6 +54,8 @@ class Loss(NamedTuple):
     label: float
     weight: float
     quantile: float
+    delay: float
+    """By how many rounds labels usually trail their predictions."""
 
     def has_units(self) -> bool:
         """Whether the label is a quantity, which may come at any scale."""
@@ -129,7 +131,7 @@ class Feedback(NamedTuple):
 @inlined
 def linear(slope: float) -> Feedback:
     """Return the feedback of the loss `slope * <w, x>`, as a reduction tells its base."""
-    return Feedback(slope, 0.0, 0.0, Loss(LINEAR, slope, 1.0, 0.0))
+    return Feedback(slope, 0.0, 0.0, Loss(LINEAR, slope, 1.0, 0.0, 0.0))
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ class RowBuffer:
         firsts = np.zeros(2, np.int64)
         steps = Steps(firsts, firsts, np.array([PREDICT, PREDICT | LEARN], np.int8))
         rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), np.zeros(width))
-        self._batch = StepBatch(steps, rows, np.zeros(1), np.ones(1), None)
+        self._batch = StepBatch(steps, rows, np.zeros(1), np.ones(1), np.zeros(1), None)
         self.served: dict[str, ServedRow] = {}
         self.label, self.weight = _floats(self._batch.labels), _floats(self._batch.weights)
         self._keys = rows.keys

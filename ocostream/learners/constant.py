@@ -9,6 +9,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import HINGE, Feedback
+from ocostream.core.pace import slowed_rate
 from ocostream.core.rows import Row
 from ocostream.learners.newton import HINGE_STEEPNESS
 
@@ -28,8 +29,10 @@ class ConstantLearner(NamedTuple):
 
     def update(self, x: Row, feedback: Feedback) -> None:
         totals, loss = self.totals[0], feedback.loss
-        totals.labels = self.discount * totals.labels + loss.weight * loss.label
-        totals.weight = self.discount * totals.weight + loss.weight
+        # A quantity's latest level is worth having even late, and its blend has steadier members.
+        discount = 1.0 - slowed_rate(1.0 - self.discount, loss.delay * loss.has_classes())
+        totals.labels = discount * totals.labels + loss.weight * loss.label
+        totals.weight = discount * totals.weight + loss.weight
         if loss.has_classes():
             odds = (totals.labels + 0.5) / (max(totals.weight - totals.labels, 0.0) + 0.5)
             totals.intercept = math.log(odds) / (HINGE_STEEPNESS if loss.kind == HINGE else 1.0)

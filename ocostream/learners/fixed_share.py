@@ -1,7 +1,9 @@
 """Fixed share: exponential weights that hand a little to every expert (Herbster and Warmuth, 1998).
 
 So no expert falls far behind, and whatever happened long ago is soon forgotten. A row lists the
-experts present, with their forecasts. They are judged on the linearised loss.
+experts present, with their forecasts. They are judged on the linearised loss, under which an
+expert that only adds noise fades slowly. Late labels make a quick expert such a one, and give only
+one fresh look at it in each delay. So the fewer the looks, the more it pays for straying.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ from ocostream.core.vectors import bounded, inner_product
 
 LARGEST_STEP = 4.0  # of a weight's logarithm
 _SCALE_MEMORY = 100.0  # rounds
+_LONGEST_EVIDENCE = 1e5  # rounds
 _WILD = 100.0  # times the mix's loss
 _OUTGROWN = 1e6  # a scale this far above a round's loss is halved, so that any scale is soon left
 
@@ -47,12 +50,16 @@ class FixedShareMixer(NamedTuple):
         totals.rounds += 1.0
         rounds = min(totals.rounds + 1.0, self.memory)
         rate, wild = self.eta * feedback.slope / math.sqrt(rounds), math.inf
+        doubt = math.sqrt(loss.delay / min(totals.rounds, _LONGEST_EVIDENCE))
+        caution = self.eta * min(doubt, 1.0) * feedback.curvature / math.sqrt(rounds)
         if loss.has_units():
             paid = loss.of_quantity(feedback.margin)
-            rate, wild = rate / self.rescaled(paid), _WILD * max(paid, totals.scale)
+            unit = self.rescaled(paid)
+            rate, caution, wild = rate / unit, caution / unit, _WILD * max(paid, totals.scale)
         for k in range(x.size()):
             i, forecast = x.entry(k)
-            step = bounded(rate * (feedback.margin - forecast), LARGEST_STEP)
+            gap = feedback.margin - forecast
+            step = bounded((rate - caution * gap) * gap, LARGEST_STEP)
             # To the linearised loss, a wild forecast looks good as often as bad.
             self.weights[i] *= math.exp(
                 -LARGEST_STEP if loss.of_quantity(forecast) > wild else step

@@ -18,6 +18,7 @@ from ocostream.compiler.cpu import non_negative
 from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_INPUT, LARGEST_VALUE
 from ocostream.core.losses import SQUARED, Feedback, Loss
+from ocostream.core.pace import slowed_drift
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded
 from ocostream.learners.newton import MEMORY, FullNewton
@@ -73,9 +74,10 @@ class LearntPriorNewton(NamedTuple):
         step, shrink = rule.step(feedback, spread)
         widest = _WIDEST_FOR_QUANTITIES if feedback.loss.has_units() else _WIDEST_FOR_CLASSES
         self.learn_priors(outside, softening, step, shrink, self.noise(feedback, spread), widest)
-        newton.move(inside, outside, step, shrink)
+        newton.move(inside, outside, step, shrink, feedback.loss.delay)
+        drift = slowed_drift(newton.diagonal.drift, feedback.loss.delay)
         for k in range(inside.size()):
-            self.drifted[inside.entry(k)[0]] += newton.diagonal.drift
+            self.drifted[inside.entry(k)[0]] += drift
         if newton.size():
             self.move_frequent(int(rule.totals[0].rounds) % newton.size())
 

@@ -12,6 +12,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import Feedback, Loss
+from ocostream.core.pace import slowed_rate
 from ocostream.core.rows import Row
 
 # A forecast this close to the mix differs from it by rounding alone.
@@ -76,7 +77,8 @@ class MLPolyMixer(NamedTuple):
         if self.heals:  # halving all regrets leaves the weights as they are, but lets them move
             totals.quiet = (totals.quiet + 1.0) * (largest < _QUIET * math.sqrt(totals.largest))
             kept = 0.5 if totals.quiet > _PATIENCE else 1.0
-        fading, squared_fading = self.discount * kept, self.discount * kept * kept
+        discount = 1.0 - slowed_rate(1.0 - self.discount, feedback.loss.delay)
+        fading, squared_fading = discount * kept, discount * kept * kept
         floor = 0.0 if self.floored else -math.inf
         for k in range(x.size()):
             expert = self.experts[x.entry(k)[0]]

@@ -19,6 +19,7 @@ from ocostream.compiler.arrays import Floats, Ints, Records, aligned_zeros, reco
 from ocostream.compiler.cpu import add_outer, in_lines, mix_rows, non_negative
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, sigmoid
+from ocostream.core.pace import slowed_drift
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
 
@@ -113,7 +114,7 @@ class DiagonalNewton(NamedTuple):
     def update(self, x: Row, feedback: Feedback) -> None:
         self.beliefs[0].variance += self.intercept_drift
         step, shrink = self.rule.step(feedback, self.spread(x))
-        self.move(x, step, shrink)
+        self.move(x, step, shrink, self.drift)
 
     def spread(self, x: Row) -> float:
         spread = 0.0
@@ -122,14 +123,14 @@ class DiagonalNewton(NamedTuple):
             spread += self.beliefs[i].variance * value * value
         return spread
 
-    def move(self, x: Row, step: float, shrink: float) -> None:
+    def move(self, x: Row, step: float, shrink: float, drift: float) -> None:
         now = self.rule.totals[0].rounds
         for k in range(x.size()):
             i, value = x.entry(k)
             belief = self.beliefs[i]
             gain, seen = belief.variance * value, now if value != 0.0 else belief.last_seen
             kept = max(belief.variance - gain * gain * shrink, 0.0)
-            drifted = kept + self.drift * min(seen - belief.last_seen, MEMORY)
+            drifted = kept + drift * min(seen - belief.last_seen, MEMORY)
             belief.weight -= gain * step
             belief.variance, belief.last_seen = drifted, seen
 
@@ -153,6 +154,7 @@ class FullNewton(NamedTuple):
     """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
 
     `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
+    Late labels slow its drift. They do not slow a `DiagonalNewton`, which blends keep to be quick.
     """
 
     diagonal: Annotated[DiagonalNewton, "diagonal"]
@@ -170,22 +172,23 @@ class FullNewton(NamedTuple):
     def update(self, x: Row, feedback: Feedback) -> None:
         inside, outside = self.split(x)
         step, shrink = self.diagonal.rule.step(feedback, self.spread(inside, outside))
-        self.move(inside, outside, step, shrink)
+        self.move(inside, outside, step, shrink, feedback.loss.delay)
 
     def spread(self, inside: Row, outside: Row) -> float:
         """Return xᵀPx, and leave the head's part of Px in `scratch_gain`."""
         mix_rows(self.scratch_gain, self.covariance, inside.slots, inside.values, self.size())
         return max(inner_product(self.scratch_gain, inside), 0.0) + self.diagonal.spread(outside)
 
-    def move(self, inside: Row, outside: Row, step: float, shrink: float) -> None:
+    def move(self, inside: Row, outside: Row, step: float, shrink: float, delay: float) -> None:
         diagonal, P = self.diagonal, self.covariance
-        diagonal.move(outside, step, shrink)
+        drift = slowed_drift(diagonal.drift, delay)
+        diagonal.move(outside, step, shrink, drift)
         self.move_head(step, shrink)
         for k in range(inside.size()):
             place = inside.entry(k)[0]
-            P[place, place] += diagonal.drift
+            P[place, place] += drift
         if self.places[0] >= 0:
-            P[self.places[0], self.places[0]] += diagonal.intercept_drift
+            P[self.places[0], self.places[0]] += slowed_drift(diagonal.intercept_drift, delay)
 
     def move_head(self, step: float, shrink: float) -> None:
         P, gain, size = self.covariance, self.scratch_gain, self.size()

@@ -36,7 +36,9 @@ class CompiledModel(Protocol):
     def size_for(self, raw: RawRow) -> int:
         """Return a size at which it is sure to have room for what this row brings."""
 
-    def step(self, raw: RawRow, action: int, label: float, weight: float, own: Any, t: int) -> None:
+    def step(
+        self, raw: RawRow, action: int, label: float, weight: float, delay: float, own: Any, t: int
+    ) -> None:
         """PREDICT into row t of the columns `own`, LEARN given that, or do both in that order."""
 
     def examples(self) -> int:
@@ -51,7 +53,7 @@ class CompiledStage(BaseStage, Generic[Model]):
         super().__init__(shared, initial)
         self._footprint = Footprint(functools.partial(self.start, self.spec))
         self._checks_width = self.spec.recipe.visits_every_weight
-        self.models = Pinned(self._fresh(_FIRST_SIZE))
+        self.models: Pinned[Model] = Pinned(self._fresh(_FIRST_SIZE))
         self._is_native = is_native(self.models[0])
         self.models.clear()
         self._originals: dict[int | None, Original[Model]] = {}  # None is `initial`
@@ -176,7 +178,7 @@ def run_steps(
     Return the step reached, the one after the last that brought a new feature (or 0), and the
     size that is needed.
     """
-    steps, rows, labels, weights, columns = batches[0]
+    steps, rows, labels, weights, delays, columns = batches[0]
     i, settled = start, 0
     while i < stop:
         index = steps.model[i]
@@ -191,7 +193,7 @@ def run_steps(
             needed = model.size_for(raw) if action & LEARN else 0
             if needed > len(model.table().keys):
                 return i, settled, needed
-            model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), columns, t)
+            model.step(raw, action, label, min(weights[t], LARGEST_WEIGHT), delays[t], columns, t)
             i += 1
             if model.table().size() > known:
                 known, settled = model.table().size(), i

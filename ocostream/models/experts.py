@@ -12,6 +12,7 @@ from ocostream.compiler.arrays import Floats, Records, records
 from ocostream.compiler.jit import compiled, kernel
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import KINDS, LOG, Loss
+from ocostream.core.pace import usual_delay
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.table import ABSENT, KeyTable, key_table
@@ -49,7 +50,14 @@ class ExpertModel(NamedTuple):
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
 
     def step(
-        self, raw: RawRow, action: int, label: float, weight: float, own: ExpertColumns, t: int
+        self,
+        raw: RawRow,
+        action: int,
+        label: float,
+        weight: float,
+        delay: float,
+        own: ExpertColumns,
+        t: int,
     ) -> None:
         totals, members = self.totals[0], self.scratch_members
         x, n_unknown, unknown_sum = self.row(raw)
@@ -69,8 +77,11 @@ class ExpertModel(NamedTuple):
             mix = self.mixer.dot(x)
         for k in range(0 if action & PREDICT else len(members)):
             members[k] = members[k] if math.isnan(own.members[t, k]) else own.members[t, k]
+        totals.delay = usual_delay(totals.delay, delay)
         if x.size():
-            self.mixer.update(x, Loss(self.kind, label, weight, self.quantile).at(mix))
+            self.mixer.update(
+                x, Loss(self.kind, label, weight, self.quantile, totals.delay).at(mix)
+            )
         totals.examples += 1.0
         totals.last_label = label
 
@@ -144,7 +155,7 @@ class ExpertStage(CompiledStage[ExpertModel]):
             float(spec.objective.quantile),
             key_table(size),
             mixer,
-            records(1, examples=0.0, last_label=0.5 if kind == LOG else 0.0),
+            records(1, examples=0.0, delay=0.0, last_label=0.5 if kind == LOG else 0.0),
             empty_row(size),
             mixer.scratch_served.values if isinstance(mixer, BlendLearner) else np.zeros(0),
         )

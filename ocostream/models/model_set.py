@@ -15,6 +15,7 @@ from ocostream.checkpoint import State, stored
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.compiler.pinned import Pinned
 from ocostream.features import Lexicon, RawRows
+from ocostream.models.delays import with_delays
 from ocostream.models.served import Array, Layout, Served, unserved
 from ocostream.models.spec import ModelSpec
 from ocostream.models.stage import BaseStage, Shared, Stage
@@ -190,8 +191,16 @@ class ModelSet:
             is_short = served[name].shape[1:] < column.shape
             if is_short and (not column.is_for_late_labels or (action == LEARN).any()):
                 raise ValueError(f"the column {name} has too little room")
-        batch = StepBatch(Steps(row, model, action), rows, labels, weights, None)
-        return self.take_steps(self.pinned(batch, served), 0, count)
+        batch = StepBatch(Steps(row, model, action), rows, labels, weights, np.zeros(n_rows), None)
+        columns = served
+        if (action == LEARN).any():
+            with self.lock:
+                batch, columns = with_delays(batch, served, self.base.models)
+        settled = self.take_steps(self.pinned(batch, columns), 0, count)
+        if columns is not served:
+            for name, values in served.items():
+                values[:n_rows] = columns[name][:n_rows]
+        return settled
 
     def pinned(self, batch: StepBatch[None], served: Served) -> list[Pinned[StepBatch[Any]]]:
         """Return the batch as each stage takes it."""

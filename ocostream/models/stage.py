@@ -112,6 +112,8 @@ class BaseStage(Stage):
 
     n_classes = 0
     """How many classes the labels may name, where that can change."""
+    models: Pinned[Any]
+    """By number, something whose `examples()` tells compiled code how many rows it has learnt."""
 
     @abc.abstractmethod
     def run(self, batches: Pinned[StepBatch[Any]], start: int, stop: int) -> int: ...

@@ -47,6 +47,8 @@ class StepBatch(NamedTuple, Generic[Columns]):
     rows: RawRows
     labels: Floats
     weights: Floats
+    delays: Floats
+    """How many rows the model learns between serving a row and learning it."""
     columns: Columns
 
 

@@ -32,7 +32,9 @@ class BoundedLearner(NamedTuple):
         totals.rounds += 1.0
         faded = max(1.0, totals.largest * (1.0 - 1.0 / totals.rounds))
         totals.largest = max(faded, abs(feedback.slope) * math.sqrt(x.squared_norm()))
-        scaled = Loss(loss.kind, loss.label, loss.weight / totals.largest, loss.quantile)
+        scaled = Loss(
+            loss.kind, loss.label, loss.weight / totals.largest, loss.quantile, loss.delay
+        )
         self.inner.update(x, scaled.at(feedback.margin))
 
 

@@ -33,7 +33,7 @@ class RescaledLearner(NamedTuple):
             labels.squares += loss.label * loss.label
             labels.scale = math.sqrt(labels.squares / labels.count)
             label = loss.label / labels.scale if labels.scale > 0.0 else 0.0
-            scaled = Loss(loss.kind, label, loss.weight, loss.quantile)
+            scaled = Loss(loss.kind, label, loss.weight, loss.quantile, loss.delay)
             feedback = scaled.at(self.scratch_inner[0].margin)
         self.inner.update(x, feedback)
 

@@ -26,7 +26,7 @@ class ShiftLearner(NamedTuple):
         loss = feedback.loss
         if loss.has_units():  # the inner learner fits what the offset leaves, curvature and all
             known = inner_product(self.offset, x)
-            rest = Loss(loss.kind, loss.label - known, loss.weight, loss.quantile)
+            rest = Loss(loss.kind, loss.label - known, loss.weight, loss.quantile, loss.delay)
             own = Feedback(feedback.slope, feedback.curvature, feedback.margin - known, rest)
         else:
             own = linear(feedback.slope)

@@ -8,6 +8,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import LOGISTIC, Feedback
+from ocostream.core.pace import slowed_drift
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row
 from ocostream.core.vectors import bounded
@@ -33,7 +34,9 @@ class TemperedMixer(NamedTuple):
             totals.variance /= 1.0 + totals.variance * feedback.curvature * mix * mix
             step = bounded(totals.variance * feedback.slope * mix, 0.2)
             totals.factor = min(max(totals.factor - step, 0.25), 4.0)
-            totals.variance = min(totals.variance + _DRIFT, _VARIANCE)
+            # The margin drifts `mix` times as far as the factor does.
+            drift = slowed_drift(_DRIFT, feedback.loss.delay * mix)
+            totals.variance = min(totals.variance + drift, _VARIANCE)
         self.mixer.update(x, feedback.loss.at(mix))
 
 

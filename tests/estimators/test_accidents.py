@@ -215,7 +215,9 @@ def day_ahead(days=200):
 def test_late_labels_do_not_mislead_the_aggregator(tmp_path):
     (table, y), experts = day_ahead(), Model("experts")
     ours, published = (
-        mean_loss(REGRESSOR, with_late_labels(table, experts, 48, learner, tmp_path)[1], y)
+        mean_loss(
+            REGRESSOR, with_late_labels(table, experts, 48, learner, tmp_path)[1][48:], y[48:]
+        )
         for learner in (None, MLPoly())
     )
     assert ours < 1.02 * published

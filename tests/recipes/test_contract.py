@@ -29,7 +29,7 @@ def interpret(learner, rows):
     points = []
     for x in rows:
         points.append([learner.dot(Row(np.array([i]), np.ones(1))) for i in range(SIZE)])
-        learner.update(x, Loss(LINEAR, 1.0, 1.0, 0.0).at(learner.dot(x)))
+        learner.update(x, Loss(LINEAR, 1.0, 1.0, 0.0, 0.0).at(learner.dot(x)))
     return np.array(points)
 
 

@@ -39,7 +39,7 @@ class MeanErrorStage(Stage):
         return dict(self.totals[number])
 
     def run(self, batches, start, stop):
-        steps, _, labels, _, own = batches[0]
+        steps, _, labels, _, _, own = batches[0]
         for t, number, action in zip(*steps.span(start, stop), strict=True):
             totals = self.totals[number]
             if action & PREDICT:

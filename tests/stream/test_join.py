@@ -347,5 +347,8 @@ def test_a_warm_start_brings_the_events_that_still_wait(key, trees, tmp_path):
     later = [event(n, 60 * n, **shop) for n in range(40, 70)]
     feed(task, [label(n, 60, **shop) for n in range(4, 40, 4)] + later)
     assert (counts(task)["matched"], task.status().examples) == (9, 40)
-    assert task.estimator(*shop.values()).predict_proba_one({"x": 1.0})[True] < 0.4
+    prompt, x = Model(trees=trees).build(), {"x": 1.0}
+    prompt.learn_many([x] * 40, [n % 4 == 0 for n in range(40)])
+    served = task.estimator(*shop.values()).predict_proba_one(x)
+    assert served == pytest.approx(prompt.predict_proba_one(x), abs=0.025)
     assert task.visited_keys() == task.keys() and earlier.status().pending == 40

@@ -1,6 +1,7 @@
 """With only `wait` and `on_timeout` set, the served rate is right whatever the labels do."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from msgspec.structs import replace
 
@@ -95,7 +96,9 @@ def test_a_label_is_matched_though_a_fifth_of_the_clocks_are_wrong(of_events, of
     is_wrong = traffic.random.random(len(rows)) < 0.2
     for name, skew in (("t", of_events), ("seen", of_labels)):
         times = rows[name].to_numpy(zero_copy_only=False) + skew * is_wrong
-        rows = rows.set_column(rows.schema.get_field_index(name), name, [times])
+        rows = rows.set_column(
+            rows.schema.get_field_index(name), name, pa.array(times, from_pandas=True)
+        )
     served = task.process(rows, is_label).predictions["probability"].to_numpy()
     assert counts(task)["matched"] == is_label.sum()
     assert served[len(served) // 2 :].mean() == near()

@@ -81,7 +81,7 @@ def _sweep(
             give += z * z / (1.0 + slots[slot, 1])
         if give == 0.0:
             continue
-        loss = Loss(kind, labels[t], weights[t], quantile)
+        loss = Loss(kind, labels[t], weights[t], quantile, 0.0)
         slope = _implicit_slope(loss, margin, give)
         margin -= slope * give
         saving += loss.value(margins[t]) - loss.value(margin) - 0.5 * slope * slope * give

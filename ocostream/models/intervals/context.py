@@ -59,7 +59,7 @@ class IntervalContext(NamedTuple):
 
         self.scaler.observe(raw, self.sizes)
         x = self.scaler.row(raw)
-        loss = Loss(SQUARED, math.log(abs(recent.last) + _FLOOR), weight, 0.0)
+        loss = Loss(SQUARED, math.log(abs(recent.last) + _FLOOR), weight, 0.0, 0.0)
         self.sizes.update(x, loss.at(self.sizes.dot(x)))
 
     def is_sound(self) -> bool:

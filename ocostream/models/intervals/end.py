@@ -14,7 +14,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_FACTOR
-from ocostream.core.losses import LINEAR, Feedback, Loss
+from ocostream.core.losses import Feedback, linear
 from ocostream.core.protocols import Learner
 from ocostream.core.rows import Row
 from ocostream.recipes.portfolio import Newton
@@ -44,17 +44,19 @@ class IntervalEnd(NamedTuple):
         fitted = self.fitted(x)
         precision = weight / (self.tail * (1.0 - self.tail) * self.sparsity**2)
         slope = (self.tail - (residual > fitted)) * self.sparsity * precision
-        self.learner.update(x, Feedback(slope, precision, fitted, Loss(LINEAR, slope, 1.0, 0.0)))
+        self.learner.update(x, Feedback(slope, precision, fitted, linear(slope).loss))
 
-    def bet(self) -> float:
+    def bet(self, delay: float) -> float:
         """Stake a share of the winnings, and of an allowance that grows with the rounds.
 
         With the allowance alone, a bet is large once the excess of misses is large against the
-        root of the rounds. That is what holds the coverage on any stream.
+        root of the rounds. That is what holds the coverage on any stream. The effect of a bet shows
+        only after the delay, so within one it may make up for just a part of the excess.
         """
         account = self.account[0]
-        allowance = _ALLOWANCE * self.sparsity * math.sqrt(self.tail * account.size_sum)
-        return float(account.coin_sum / account.size_sum * (allowance + account.reward))
+        sizes = account.size_sum + self.tail * delay * delay
+        allowance = _ALLOWANCE * self.sparsity * math.sqrt(self.tail * sizes)
+        return float(account.coin_sum / sizes * (allowance + account.reward))
 
     def coin_sum(self) -> float:
         return float(self.account[0].coin_sum)

@@ -7,10 +7,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ocostream.checkpoint import stored
+from ocostream.checkpoint import stored, upgrades
 from ocostream.compiler.arrays import Floats, Ints, Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.limits import LARGEST_LABEL
+from ocostream.core.pace import usual_delay
 from ocostream.core.rows import Row
 from ocostream.core.table import KeyTable
 from ocostream.core.vectors import bounded
@@ -43,7 +44,7 @@ class IntervalColumns(NamedTuple):
     context: Floats
 
 
-@stored("model.interval")
+@stored("model.interval", version=2, upgrade=upgrades.without("totals", "residuals", "last_label"))
 @compiled
 class IntervalModel(NamedTuple):
     """It learns from what was served, so a late label judges the interval that its event got."""
@@ -56,7 +57,14 @@ class IntervalModel(NamedTuple):
     scratch_slots: Ints
 
     def step(
-        self, raw: RawRow, action: int, label: float, weight: float, own: IntervalColumns, t: int
+        self,
+        raw: RawRow,
+        action: int,
+        label: float,
+        weight: float,
+        delay: float,
+        own: IntervalColumns,
+        t: int,
     ) -> None:
         prediction = bounded(own.prediction[t], LARGEST_LABEL)
         x = Row(self.scratch_slots, own.context[t])
@@ -67,28 +75,25 @@ class IntervalModel(NamedTuple):
             return
 
         totals = self.totals[0]
+        totals.delay = usual_delay(totals.delay, delay)
         if not math.isnan(own.unit[t]):
             weight = self.weight_unit.measure(weight)
             if own.unit[t] > 0.0:
                 self.judge(x, label, prediction, weight, own, t)
-            if not totals.residuals:
-                self.unit.restart(0.0)
             self.context.learn(raw, prediction, self.unit.measure(label - prediction), weight)
-            totals.residuals += 1.0
-        elif totals.examples and not totals.residuals:
-            self.unit.measure(label - totals.last_label)  # a stand-in, while residuals are pending
-        totals.examples, totals.last_label = totals.examples + 1.0, label
+        totals.examples += 1.0
 
     def predict(self, x: Row, prediction: float, own: IntervalColumns, t: int) -> None:
         unit = self.unit.size() * (1.0 + _CAUTION / max(self.unit.totals[0].count, 1.0))
         for side in range(2):
             end = self.ends[side]
-            own.bets[t, side], own.coin_sums[t, side] = end.bet(), end.coin_sum()
+            bet = end.bet(self.totals[0].delay)
+            own.bets[t, side], own.coin_sums[t, side] = bet, end.coin_sum()
             ends = own.upper if side else own.lower
-            ends[t] = prediction + (2 * side - 1) * unit * (end.fitted(x) + end.bet())
+            ends[t] = prediction + (2 * side - 1) * unit * (end.fitted(x) + bet)
         if own.lower[t] > own.upper[t]:
             own.lower[t] = own.upper[t] = min(max(prediction, own.upper[t]), own.lower[t])
-        own.unit[t] = unit if self.totals[0].residuals else 0.0
+        own.unit[t] = unit
         if not (prediction or self.examples()):  # the residual of a blind 0 is no guide to others
             own.unit[t] = math.nan
 
@@ -119,6 +124,6 @@ def interval_model(coverage: float, size: int) -> IntervalModel:
         running_unit(),
         interval_context(size, MAX_FEATURES),
         (lower, upper),
-        records(1, examples=0.0, residuals=0.0, last_label=0.0),
+        records(1, examples=0.0, delay=0.0),
         np.arange(CONTEXT_WIDTH),
     )

@@ -8,6 +8,7 @@ from ocostream.checkpoint import stored, upgrades
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import sigmoid
+from ocostream.core.pace import slowed_drift, slowed_rate
 from ocostream.core.vectors import bounded
 
 _DRIFT = 1e-4  # the variance by which a calibration's terms are expected to move in a row
@@ -61,7 +62,7 @@ class Calibration(NamedTuple):
         sign = 1.0 * (margin > 0.0) - 1.0 * (margin < 0.0)
         return sigmoid(self.sides[k].steepness * margin + sign * self.offsets[k].shift)
 
-    def learn(self, margin: float, label: float, weight: float) -> None:
+    def learn(self, margin: float, label: float, weight: float, delay: float) -> None:
         k, p = int(margin > 0.0), self.probability(margin)
         side, offset, sign = self.sides[k], self.offsets[k], 2.0 * k - 1.0
         side_gain, offset_gain = side.variance * margin, offset.variance * sign
@@ -70,8 +71,9 @@ class Calibration(NamedTuple):
         step, shrink = weight * (p - label) * damping, curvature * damping
         side.steepness = max(side.steepness - bounded(side_gain * step, 1.0), 0.01)
         offset.shift = max(offset.shift - bounded(offset_gain * step, 1.0), 0.0)
-        side.variance = max(side.variance - side_gain * side_gain * shrink, 0.0) + _DRIFT
-        offset.variance += _DRIFT - offset_gain * offset_gain * shrink
+        drift = slowed_drift(_DRIFT, delay)
+        side.variance = max(side.variance - side_gain * side_gain * shrink, 0.0) + drift
+        offset.variance += drift - offset_gain * offset_gain * shrink
 
 
 @stored("coverage")
@@ -92,11 +94,12 @@ class QuantileOffset(NamedTuple):
         totals = self.totals[0]
         totals.offset, totals.error = bounded(totals.offset, largest), min(totals.error, largest)
 
-    def learn(self, quantile: float, excess: float, weight: float) -> None:
+    def learn(self, quantile: float, excess: float, weight: float, delay: float) -> None:
         totals = self.totals[0]
         totals.error += 0.01 * (abs(excess) - totals.error)
         if excess != 0.0:
-            totals.offset += 0.03 * totals.error * min(weight, 10.0) * (quantile - (excess < 0.0))
+            step = slowed_rate(0.03, delay) * totals.error * min(weight, 10.0)
+            totals.offset += step * (quantile - (excess < 0.0))
 
 
 def label_guard() -> LabelGuard:

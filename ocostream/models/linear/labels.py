@@ -25,11 +25,12 @@ from ocostream.models.linear.corrections import (
 from ocostream.models.units import LabelUnits, label_units
 
 _ORDINARY, _FAR_OUT = 3.0, 6.0  # deviations
+_YOUTH = 0.02  # of the rows learnt: at this delay, a calibration remembers about a quarter of them
 
 
 @compiled
 class Example(NamedTuple):
-    """A row to learn, with the learner's margin now and the model's when the row was served."""
+    """A row to learn, with the learner's margin now and when the row was served."""
 
     x: Row
     label: float
@@ -37,6 +38,7 @@ class Example(NamedTuple):
     margin: float
     served: float
     examples: float  # before this one
+    delay: float
 
 
 @stored("labels.classes")
@@ -56,10 +58,12 @@ class ClassLabels(NamedTuple):
 
     def learn(self, example: Example) -> Loss:
         """Return the loss that the learner is to see."""
+        _, label, weight, _, served, examples, delay = example
         if self.kind == HINGE:
-            self.calibration.learn(example.served, example.label, example.weight)
+            # A young learner's margins still move, and their calibration must keep up.
+            self.calibration.learn(served, label, weight, min(delay, _YOUTH * examples))
         # Named outright, so that the compiler can drop the code of every other loss.
-        return Loss(HINGE if self.kind == HINGE else LOGISTIC, example.label, example.weight, 0.5)
+        return Loss(HINGE if self.kind == HINGE else LOGISTIC, label, weight, 0.5, delay)
 
 
 @stored("labels.quantities")
@@ -85,15 +89,17 @@ class QuantityLabels(NamedTuple):
 
     def learn(self, example: Example) -> Loss:
         """Return the loss that the learner is to see: in its units, and with outliers held."""
-        x, given, weight, margin, served, examples = example
+        x, given, weight, margin, served, examples, delay = example
         units = self.units
         if not self.standardize:
-            return Loss(self.kind, given, weight, self.quantile)
+            return Loss(self.kind, given, weight, self.quantile, delay)
+        # With today's offset, or it would answer one error as often as there are labels pending.
+        served = self.offset() + self.unit() * served
         if examples == 0.0 and units.fit_intercept:
             units.totals[0].origin = served = given
         is_ordinary = units.deviations(given) < _ORDINARY
         if not units.observe(given, margin):
-            return Loss(self.kind, 0.0, 0.0, self.quantile)
+            return Loss(self.kind, 0.0, 0.0, self.quantile, delay)
 
         label, largest_value = units.inner(units.held(given)), x.largest()
         # A far-out feature is followed in predicting, but its row is given less weight.
@@ -106,8 +112,8 @@ class QuantityLabels(NamedTuple):
         excess = bounded((given - served) / units.unit(), self.guard.limit())
         label = self.guard.tame(label, margin, examples >= FEW)
         if self.kind != SQUARED and units.fit_intercept:
-            self.coverage.learn(self.quantile, excess, weight)
-        return Loss(self.kind, label, weight * pull, self.quantile)
+            self.coverage.learn(self.quantile, excess, weight, delay)
+        return Loss(self.kind, label, weight * pull, self.quantile, delay)
 
 
 def labels_for(objective: Objective) -> ClassLabels | QuantityLabels:

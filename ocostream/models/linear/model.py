@@ -9,6 +9,7 @@ import numpy as np
 from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Floats, Records, records
 from ocostream.compiler.jit import compiled
+from ocostream.core.pace import usual_delay
 from ocostream.core.protocols import Learner
 from ocostream.core.table import KeyTable
 from ocostream.core.vectors import copy
@@ -31,6 +32,8 @@ class LinearColumns(NamedTuple):
     prediction: Floats
     margin: Floats
     examples: Examples
+    learner_margin: Floats
+    """Without the labels' units and offset, which will have moved when a late label comes."""
     members: Annotated[Floats, Column(is_for_late_labels=True)]
     """The margin of each member of a blend."""
 
@@ -47,13 +50,21 @@ class LinearModel(NamedTuple):
     scratch_kept: Floats  # the members' margins as served, while a row is scored again
 
     def step(
-        self, raw: RawRow, action: int, label: float, weight: float, own: LinearColumns, t: int
+        self,
+        raw: RawRow,
+        action: int,
+        label: float,
+        weight: float,
+        delay: float,
+        own: LinearColumns,
+        t: int,
     ) -> None:
         totals, members = self.totals[0], self.scratch_members
         x = self.scaler.row(raw)
         margin = self.learner.dot(x)
         if action & PREDICT:
             own.examples[t] = totals.examples
+            own.learner_margin[t] = margin
             own.margin[t] = self.labels.offset() + self.labels.unit() * margin
             own.prediction[t] = self.labels.link(own.margin[t])
             copy(own.members[t], members)
@@ -68,7 +79,10 @@ class LinearModel(NamedTuple):
         if not action & PREDICT:
             copy(members, own.members[t])
         weight = self.weight_unit.relative(weight)
-        loss = self.labels.learn(Example(x, label, weight, margin, own.margin[t], totals.examples))
+        totals.delay = usual_delay(totals.delay, delay)
+        served = own.learner_margin[t]
+        example = Example(x, label, weight, margin, served, totals.examples, totals.delay)
+        loss = self.labels.learn(example)
         if loss.weight > 0.0:
             self.learner.update(x, loss.at(margin))
         totals.examples += 1.0
@@ -101,7 +115,7 @@ def linear_model(spec: ModelSpec, size: int) -> LinearModel:
         learner,
         labels,
         weight_unit(),
-        records(1, examples=0.0),
+        records(1, examples=0.0, delay=0.0),
         members,
         members.copy(),
     )

@@ -39,6 +39,9 @@ class Softmax(NamedTuple):
         step = min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
         totals.sharpness = min(max(totals.sharpness + step, _FLATTEST), _SHARPEST)
 
+    def examples(self) -> int:
+        return int(self.totals[0].examples)
+
     def is_sound(self) -> bool:
         return all_within(self.totals["sharpness"], _FLATTEST, _SHARPEST)
 

@@ -57,8 +57,8 @@ class ClassStage(BaseStage):
         super().__init__(shared, initial)
         own = dataclasses.replace(self.spec, objective=cast(Objective, self.spec.class_objective))
         self.linear = LinearStage(shared._replace(spec=own), None)
-        self._softmaxes = Pinned(softmax())
-        self._softmaxes.clear()
+        self.models: Pinned[Softmax] = Pinned(softmax())
+        self.models.clear()
         self._members = np.full((1, 1), _NO_MEMBER)  # by key and class, with room to spare
 
     @staticmethod
@@ -78,9 +78,9 @@ class ClassStage(BaseStage):
             raise ValueError(f"the stored model has {len(fields['members'])} classes")
         if state is not None:
             restore(head, fields["softmax"])
-        self._softmaxes.append(head)
+        self.models.append(head)
         self.n_classes = max(self.n_classes, len(fields["members"]))
-        self._add_members(len(self._softmaxes) - 1, fields["members"])
+        self._add_members(len(self.models) - 1, fields["members"])
 
     def keep(self, numbers: Ints) -> None:
         members = self._members[numbers]
@@ -88,19 +88,19 @@ class ClassStage(BaseStage):
         self.linear.keep(members[is_used])
         members[is_used] = np.arange(is_used.sum())
         self._members = np.pad(members, ((0, 1), (0, 0)), constant_values=_NO_MEMBER)
-        self._softmaxes.keep(numbers)
+        self.models.keep(numbers)
 
     def state(self, number: int) -> State:
         members = list(map(self.linear.state, self.members(number)))
         size = max((member["size"] for member in members), default=1)
-        head = to_state(self._softmaxes[number])
+        head = to_state(self.models[number])
         return _CLASSES.tag({"size": size, "members": members, "softmax": head})
 
     def bytes_of(self, number: int) -> int:
         return sum(map(self.linear.bytes_of, self.members(number))) or self.linear.new_model_bytes()
 
     def examples(self, number: int) -> int:
-        return int(self._softmaxes[number].totals[0].examples)
+        return self.models[number].examples()
 
     def feature_keys(self, number: int) -> Ints:
         members = self.members(number)  # the first has seen every row
@@ -114,7 +114,7 @@ class ClassStage(BaseStage):
         for member, margin in zip(members, self.linear.explain_each(members, row), strict=True):
             link = self.linear.models[member].link
             odds.append(margin.through(lambda m, link=link: _log_odds(link(m))))  # type: ignore[misc]
-        scores = joined(odds).times(self._softmaxes[number].totals[0].sharpness).log_softmax()
+        scores = joined(odds).times(self.models[number].totals[0].sharpness).log_softmax()
         return scores.through(partial(max, IMPOSSIBLE))
 
     def run(self, batches: Pinned[StepBatch[ClassColumns]], start: int, stop: int) -> int:
@@ -154,11 +154,12 @@ class ClassStage(BaseStage):
         # A class's own model is scored afresh when a late label comes: its answers are not kept.
         own_steps = Steps(np.arange(count), members[step, of_class], steps.action[step] | PREDICT)
         labels = (batch.labels[rows] == of_class) * 1.0
-        own = StepBatch(own_steps, take_rows(batch.rows, rows), labels, batch.weights[rows], None)
+        weights, delays = batch.weights[rows], batch.delays[rows]
+        own = StepBatch(own_steps, take_rows(batch.rows, rows), labels, weights, delays, None)
         served = unserved(self.linear.columns(0), count, has_late_labels=False)
         brought = count and self.linear.run(self.linear.pinned(own, served), 0, count)
         starts = starts_of(np.bincount(step, minlength=len(members)))
-        _join(self._softmaxes, pin(batch), starts, served["prediction"], np.empty(MAX_CLASSES))
+        _join(self.models, pin(batch), starts, served["prediction"], np.empty(MAX_CLASSES))
         return bool(brought)
 
     def _add_members(self, number: int, states: list[State | None]) -> None:
@@ -169,8 +170,8 @@ class ClassStage(BaseStage):
 
     def _reserve(self) -> None:
         rows, columns = self._members.shape
-        if len(self._softmaxes) > rows or self.n_classes > columns:
-            more = (0, rows * (len(self._softmaxes) > rows)), (0, self.n_classes - columns)
+        if len(self.models) > rows or self.n_classes > columns:
+            more = (0, rows * (len(self.models) > rows)), (0, self.n_classes - columns)
             self._members = np.pad(self._members, more, constant_values=_NO_MEMBER)
 
 
@@ -198,7 +199,7 @@ def _join(
     scratch: Floats,
 ) -> None:
     """In step i, the classes' own models gave `chances[starts[i]:starts[i + 1]]`."""
-    steps, _, labels, weights, own = batches[0]
+    steps, _, labels, weights, _, own = batches[0]
     for i in range(len(steps.row)):
         head, t = softmaxes[steps.model[i]], steps.row[i]
         logs, odds = own.log_probabilities[t], own.odds[t]

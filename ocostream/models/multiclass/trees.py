@@ -55,7 +55,7 @@ def _boost_classes(
     stop: int,
     sources: Pinned[Sources],
 ) -> tuple[int, int]:
-    steps, rows, labels, weights, own = batches[0]
+    steps, rows, labels, weights, _, own = batches[0]
     for i in range(start, stop):
         booster, t, action = boosters[steps.model[i]], steps.row[i], steps.action[i]
         raw, learns = rows.row(t), action & LEARN and weights[t] > 0.0

@@ -115,4 +115,4 @@ def _pay(kind: int, quantile: float, labels: Floats, margins: Floats) -> None:
     """Replace each margin by its loss."""
     for t in range(len(labels)):
         if not math.isnan(margins[t]):
-            margins[t] = Loss(kind, labels[t], 1.0, quantile).value(margins[t])
+            margins[t] = Loss(kind, labels[t], 1.0, quantile, 0.0).value(margins[t])

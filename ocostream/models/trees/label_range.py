@@ -30,7 +30,9 @@ class LabelRange(NamedTuple):
         return float(min(max(prediction, low), high) - prediction) if low <= high else 0.0
 
     def held(self, prediction: float) -> float:
-        correction = self.correction(prediction)
+        return self.corrected(prediction, self.correction(prediction))
+
+    def corrected(self, prediction: float, correction: float) -> float:
         side = self.below if correction > 0.0 else self.above
         return prediction + side.level() * correction
 

@@ -26,9 +26,8 @@ class BoostedColumns(NamedTuple):
     base_margin: Annotated[Floats, Earlier("margin")]
     prediction: Floats
     margin: Floats
-    offset: Floats
-    """The base's margin, held to the range of the labels."""
     correction: Floats
+    """What would have brought the base's margin into the range of the labels."""
     output: Floats
     memo: Annotated[Singles, Column(np.float32, is_for_late_labels=True)]
 
@@ -58,7 +57,7 @@ def _boost(
     stop: int,
     sources: Pinned[Sources],
 ) -> tuple[int, int]:
-    steps, rows, labels, weights, own = batches[0]
+    steps, rows, labels, weights, _, own = batches[0]
     for i in range(start, stop):
         booster, t, action = boosters[steps.model[i]], steps.row[i], steps.action[i]
         raw, learns = rows.row(t), action & LEARN and weights[t] > 0.0
@@ -66,9 +65,8 @@ def _boost(
             return i, 1
         offsets, outputs, memo = booster.scratch_offsets, booster.scratch_outputs, own.memo[t]
         if action & PREDICT:
-            own.offset[t] = booster.label_range.held(own.base_margin[t])
             own.correction[t] = booster.label_range.correction(own.base_margin[t])
-        offsets[0] = own.offset[t]
+        offsets[0] = booster.label_range.corrected(own.base_margin[t], own.correction[t])
         booster.look_up(raw, offsets, memo[: 0 if action & PREDICT else len(memo)])
         if action & PREDICT:
             own.output[t] = booster.output(0, offsets[0])

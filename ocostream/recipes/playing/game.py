@@ -187,4 +187,4 @@ def _run(learner: Learner, gradients: Floats, slots: Ints, probe: Row, points: F
         read_point(learner, probe, points[t])
         if t < len(gradients):
             x = Row(slots, gradients[t])
-            learner.update(x, MarginLoss(LINEAR, 1.0, 1.0, 0.0).at(learner.dot(x)))
+            learner.update(x, MarginLoss(LINEAR, 1.0, 1.0, 0.0, 0.0).at(learner.dot(x)))
