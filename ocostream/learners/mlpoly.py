@@ -77,7 +77,12 @@ class MLPolyMixer(NamedTuple):
         if self.heals:  # halving all regrets leaves the weights as they are, but lets them move
             totals.quiet = (totals.quiet + 1.0) * (largest < _QUIET * math.sqrt(totals.largest))
             kept = 0.5 if totals.quiet > _PATIENCE else 1.0
-        discount = 1.0 - slowed_rate(1.0 - self.discount, feedback.loss.delay)
+        # A blend needs many delays to tell whether forgetting pays, so until then it is slowed.
+        delay, discount = feedback.loss.delay, self.discount
+        if delay > 0.0 and discount < 1.0:
+            totals.late_rounds += 1.0
+            looks = max(totals.late_rounds / delay, 1.0)
+            discount = 1.0 - slowed_rate(1.0 - discount, delay / math.sqrt(looks))
         fading, squared_fading = discount * kept, discount * kept * kept
         floor = 0.0 if self.floored else -math.inf
         for k in range(x.size()):
@@ -113,6 +118,6 @@ def ml_poly(
     normalised: bool = True,
 ) -> MLPolyMixer:
     experts = records(size, regret=0.0, squares=0.0, latest=0.0)
-    totals = records(1, largest=0.0, quiet=0.0, least_error=0.0)
+    totals = records(1, largest=0.0, quiet=0.0, least_error=0.0, late_rounds=0.0)
     options = bool(linearised), bool(floored), bool(guarded), bool(heals), bool(normalised)
     return MLPolyMixer(float(discount), *options, experts, totals)
