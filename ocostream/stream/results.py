@@ -96,7 +96,7 @@ class KeyStatus:
 
 @dataclass(frozen=True)
 class ServedStatus:
-    """The answers of the last whole block of 1,024 events, labelled or not."""
+    """The answers of the last whole block of 1,024 events, labelled or not, or of all so far."""
 
     mean_prediction: float | None = None
     """For classes, the mean of `probability`."""

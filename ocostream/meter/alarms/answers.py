@@ -61,8 +61,10 @@ class Answers:
 
     @property
     def latest(self) -> list[float] | None:
-        """The mean prediction and the share flagged in the last whole block, if there is one."""
-        return self._figures.levels["latest"].tolist() if self.counts[0] >= BLOCK else None
+        """The mean prediction and the share flagged in the last whole block, or so far."""
+        levels, rows = self._figures.levels, self.counts[0]
+        means = levels["latest"] if rows >= BLOCK else levels["offsets"] / max(rows, 1)
+        return means.tolist() if rows else None
 
     @property
     def shift(self) -> float:
