@@ -28,6 +28,7 @@ def upgraded(parts: Mapping[str, State], job: State) -> dict[str, Callable[[], S
     forgotten, expired, stop = old["cursors"]["events"]
     stays = (events["number"] >= expired) & (events["fate"] <= _HELD)
     events["came_labelled"] = np.zeros(stop - forgotten, bool)
+    labels["is_stray"] = np.zeros(len(labels["id"]), bool)
     events["wait"] = np.zeros(stop - forgotten, np.int64)  # the job's own, as none is cut short
     if job["columns"].get("timezone"):  # a time with no zone was read as UTC, so find the time anew
         old = old | {"clock": {"elapsed": old["clock"]["elapsed"]}}
@@ -59,7 +60,8 @@ def upgraded(parts: Mapping[str, State], job: State) -> dict[str, Callable[[], S
         | {"doubted_event": doubted[0], "doubted_label": doubted[1]},
         "feed": {**seen, "longest_gap": feed.get("credit", 0.0), "silent": feed.get("silent", 0)},
         "thinning": {},
-        "queues": {
+        "queues": {"away": [0, 0]}
+        | {
             queue: [
                 int(is_member.sum()),
                 old["cursors"]["labels" if queue == "early" else "events"][2],

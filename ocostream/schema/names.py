@@ -36,6 +36,9 @@ BAG, VECTOR = "[]", "[#]"
 DELETED = "@deleted"
 """The column that marks the rows of an Arrow batch whose `root` is null."""
 
+AT_HOME = "@at_home"
+"""The column that marks a label which every shard is shown. It is true for one, which counts it."""
+
 KEY, PARTITION, TIMESTAMP, HEADERS = "@key", "@partition", "@timestamp", "@headers"
 is_metadata = re.compile(rf"({KEY}|{HEADERS})(\..*)?|{PARTITION}|{TIMESTAMP}", re.DOTALL).fullmatch
 """Whether a name stands for a part of a Kafka message other than its value."""
@@ -76,7 +79,7 @@ class ColumnSelector:
         self.as_written = copied.union(columns.categorical, columns.text)
         """The columns whose values are never read as numbers or times."""
         clocks = filter(None, (columns.time, *self.others[:1], *columns.calendar))
-        self.cleaner = Cleaner(columns, copied, clocks, classes)
+        self.cleaner = Cleaner(columns, copied | {AT_HOME}, clocks, classes)
         self._inputs = {*columns.text, *(name for cross in columns.crosses for name in cross)}
         self._spellings = {_folded(name): name for name in (*sorted(self.named), *columns.ignore)}
         self._fits_ignored_pattern = _matcher(name for name in columns.ignore if "*" in name)
@@ -109,7 +112,7 @@ class ColumnSelector:
         return (self.is_feature(name) or base_name(name) in self._inputs) and name not in self.parts
 
     def is_read(self, name: str) -> bool:
-        return self.is_feature(name) or base_name(name) in self.needed or name == DELETED
+        return self.is_feature(name) or base_name(name) in self.needed or name in (DELETED, AT_HOME)
 
     def is_opened(self, name: str) -> bool:
         """Whether anything is read from an object or a list of this name."""
@@ -193,7 +196,7 @@ class ColumnSelector:
 
     def _is_feature(self, name: str) -> bool:
         names, chosen = (name, base_name(name)), self.columns.features
-        if not name or name == DELETED or name.startswith("__index_level_"):  # a pandas index
+        if name in ("", DELETED, AT_HOME) or name.startswith("__index_level_"):  # a pandas index
             return False
         if not self.roles.isdisjoint(names) or any(map(self._is_ignored, names)):
             return False

@@ -27,6 +27,7 @@ RULES = (
     "early_label",
     "late_label",
     "unmatched_label",
+    "stray_label",
     "late_event",
     "label_outage",
 )

@@ -78,9 +78,10 @@ class Join(Component):
         self._waiting = StoredQueue("waiting", _OF_WAITING_EVENTS)
         self._past, self._early = (
             StoredQueue("past", ["came_labelled"]),
-            StoredQueue("early", ["weight"]),
+            StoredQueue("early", ["weight", "is_stray"]),
         )
-        self._queues = {queue.name: queue for queue in (self._waiting, self._past, self._early)}
+        self._away = StoredQueue("away", ["weight"])
+        self._queues = {q.name: q for q in (self._waiting, self._past, self._early, self._away)}
         patience = _PATIENCE_WAITS * wait if job.counts_events else _PATIENCE_SECONDS * MICROSECONDS
         self._clock, self._feed, self._thinning = new_clock(), feed(patience), thinning()
         self._counts, self._totals = np.zeros(1, COUNTS), np.zeros(1, TOTALS)
@@ -95,6 +96,7 @@ class Join(Component):
         times: Ints | None,
         labels: Floats,
         weights: Floats,
+        strays: Ints,
     ) -> Schedule:
         """Take messages in order, with `events` for those that are not labels.
 
@@ -105,9 +107,9 @@ class Join(Component):
         if times is None:
             times = self._totals["events"] + np.cumsum(~is_label)
         self._totals["events"] += n_events
-        self._make_room(events, len(ids))
+        self._make_room(events, len(ids), int(np.count_nonzero(strays)))
         self._backlog.append(events)
-        match(self._matcher(), Arrivals(is_label, ids, times, labels, weights))
+        match(self._matcher(), Arrivals(is_label, ids, times, labels, weights, strays))
 
         tallies, events = self._tallies[0], self._backlog.events
         plan, planned = self._plan, slice(tallies.steps)
@@ -212,12 +214,16 @@ class Join(Component):
         own = {"clock": self._clock, "counts": self._counts, "totals": self._totals}
         return own | {"feed": self._feed.totals, "thinning": self._thinning.totals}
 
-    def _make_room(self, events: Events, n_messages: int) -> None:
+    def _make_room(self, events: Events, n_messages: int, n_away: int) -> None:
         n_events = len(events.models)
         if not (self._waiting.has_room(n_events) and self._backlog.has_room(events)):
             self._compact(events)
         leaving = self._waiting.queue.length() + n_events
-        for queue, count in ((self._past, leaving), (self._early, n_messages)):
+        for queue, count in (
+            (self._past, leaving),
+            (self._early, n_messages),
+            (self._away, n_away),
+        ):
             if not queue.has_room(count):
                 queue.compact(count)
         if len(self._plan.events) < (most_steps := leaving + 2 * n_messages):
@@ -242,6 +248,7 @@ class Join(Component):
             self._backlog.events.rows.starts,
             self._past.queue,
             self._early.queue,
+            self._away.queue,
             self._clock,
             self._feed,
             self._thinning,

@@ -32,6 +32,7 @@ _ENTRY = np.dtype(
             ("is_changed", np.bool_),  # since it was stored
             ("came_labelled", np.bool_),
             ("is_untaught", np.bool_),  # it may be measured, and must not be learnt
+            ("is_stray", np.bool_),  # a label that another shard may have used
         ],
     ),
     align=True,

@@ -25,6 +25,10 @@ from ocostream.stream.join.queue import NOWHERE, Queue
 from ocostream.stream.join.thinning import AFTER_A_CUT, Thinning
 from ocostream.stream.results import RULES
 
+HOME, AWAY = 1, 2
+"""A stray is a label that may be another shard's. If it is not used, only its home counts it."""
+_MOST_AWAY = 16_384  # nearly all are other shards', so each is kept only in case its event is close
+
 COUNTS = np.dtype((np.record, [(name, np.int64) for name in RULES]))
 TOTALS = np.dtype(
     (
@@ -54,6 +58,8 @@ class Arrivals(NamedTuple):
     labels: Floats
     weights: Floats
     """A label's takes the place of its event's, unless it is NaN."""
+    strays: Ints
+    """HOME or AWAY for a label that is a stray unless its id is known here, and otherwise 0."""
 
 
 @compiled
@@ -90,6 +96,7 @@ class Matcher(NamedTuple):
     past: Queue
     """Events that wait no more, by which a late or a repeated label is told from an early one."""
     early_labels: Queue
+    away_labels: Queue
     clock: Records
     feed: Feed
     thinning: Thinning
@@ -107,6 +114,7 @@ class Matcher(NamedTuple):
         if leapt:
             waiting.restart(totals.doubted_event, clock, before)
             self.early_labels.restart(totals.doubted_label, clock, before)
+            self.away_labels.restart(0, clock, before)
         if leapt or not was_voting:
             totals.doubted_event = waiting.cursors[0].next
             totals.doubted_label = self.early_labels.cursors[0].next
@@ -148,22 +156,34 @@ class Matcher(NamedTuple):
         self.feed.note_event()
         return position
 
-    def take_label(self, id: int, time: int, label: float, weight: float) -> None:
+    def knows(self, id: int) -> bool:
+        return self.waiting.find(id) != NOWHERE or self.past.find(id) != NOWHERE
+
+    def take_label(self, id: int, time: int, label: float, weight: float, stray: int) -> None:
         counts, position = self.counts[0], self.waiting.find(id)
         if position != NOWHERE:
             self.offer(position, time, label, weight)
         elif self.past.find(id) != NOWHERE:
             self.count_unwanted(not math.isnan(self.past.entries[self.past.find(id)].label))
         elif not self.thinning.may_admit_soon(id):
-            counts.thinned_label += 1
+            counts.thinned_label += stray != AWAY
         else:
-            position = self.early_labels.find(id)
-            counts.duplicate_label += position != NOWHERE
+            kept = self.away_labels if stray == AWAY else self.early_labels
+            position = kept.find(id)
+            counts.duplicate_label += position != NOWHERE and stray != AWAY
             if position == NOWHERE:
-                position = self.early_labels.append(id, time, self.clock[0].elapsed, 0, label)
+                position = kept.append(id, time, self.clock[0].elapsed, 0, label)
+                kept.entries[position].is_stray = stray == HOME
             elif not self.settings.last_label_wins:
                 return
-            self.early_labels.hold(position, label, weight)
+            kept.hold(position, label, weight)
+
+    def offer_early(self, labels: Queue, id: int, position: int) -> None:
+        early = labels.find(id)
+        if early != NOWHERE:
+            kept = labels.entries[early]
+            self.counts[0].early_label += self.offer(position, kept.time, kept.label, kept.weight)
+            labels.remove(early)
 
     def count_unwanted(self, is_duplicate: bool) -> None:
         self.counts[0].duplicate_label += is_duplicate
@@ -284,18 +304,23 @@ class Matcher(NamedTuple):
                     self.remove(position)
 
     def forget_old_ids(self) -> None:
-        past, early, settings = self.past, self.early_labels, self.settings
-        while past.length() > settings.most_ids or (
-            past.length() and self.age(past.entries[past.first()]) > 2 * settings.wait
-        ):
+        past, early, away = self.past, self.early_labels, self.away_labels
+        most, wait, counts = self.settings.most_ids, self.settings.wait, self.counts[0]
+        while self.is_over(past, most, 2 * wait):
             past.remove(past.first())
-        while early.length() > settings.most_ids or (
-            early.length() and self.age(early.entries[early.first()]) > settings.wait
-        ):
-            was_thinned = self.thinning.may_have_dropped(early.entries[early.first()].id)
-            self.counts[0].thinned_label += was_thinned
-            self.counts[0].unmatched_label += not was_thinned
+        while self.is_over(away, _MOST_AWAY, wait):
+            away.remove(away.first())
+        while self.is_over(early, most, wait):
+            label = early.entries[early.first()]
+            was_thinned = self.thinning.may_have_dropped(label.id)
+            counts.thinned_label += was_thinned
+            counts.stray_label += label.is_stray and not was_thinned
+            counts.unmatched_label += not (label.is_stray or was_thinned)
             early.remove(early.first())
+
+    def is_over(self, queue: Queue, most: int, longest: int) -> bool:
+        length = queue.length()
+        return length > most or (length > 0 and self.age(queue.entries[queue.first()]) > longest)
 
     def add_step(self, position: int, action: int, label: float, weight: float) -> None:
         plan, tallies = self.plan, self.tallies[0]
@@ -319,21 +344,18 @@ def match(join: Matcher, messages: Arrivals) -> None:
         if not (is_label or math.isnan(label)) and join.is_label_for_an_event(id):
             is_label, time, weight = True, NO_TIME, math.nan  # its time is still the event's
             join.waiting.skip()
-        join.read_clock(time)
-        join.end_waits()
+        stray = 0 if not messages.strays[k] or join.knows(id) else messages.strays[k]
+        if not stray:
+            join.read_clock(time)
+            join.end_waits()
         join.forget_old_ids()
         if is_label:
-            join.take_label(id, time, label, weight)
+            join.take_label(id, time, label, weight, stray)
             continue
         position = join.take_event(id, time, label)
         if position != NOWHERE:
-            early = join.early_labels.find(id)
             if not math.isnan(label):
                 join.settle(position, label, math.nan)
-            if early != NOWHERE:
-                kept = join.early_labels.entries[early]
-                join.counts[0].early_label += join.offer(
-                    position, kept.time, kept.label, kept.weight
-                )
-                join.early_labels.remove(early)
+            join.offer_early(join.early_labels, id, position)
+            join.offer_early(join.away_labels, id, position)
         join.thin()

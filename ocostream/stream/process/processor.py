@@ -17,10 +17,12 @@ from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE, Steps
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.batch.records import batch_of
+from ocostream.schema.names import AT_HOME
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join, Schedule
 from ocostream.stream.process.events import Events
 from ocostream.stream.process.roles import Fields, Roles
+from ocostream.stream.process.shared_labels import SharedLabels
 from ocostream.stream.results import Foresight, Outcome
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.progress import Progress
@@ -57,13 +59,16 @@ class Processor:
         batch = FlatBatch(rows, self.job.selector)
         fields = self.roles.read(batch, is_label, stamps, foresight)
         self.models.model_set.expect_classes(len(self.roles.target.classes))
+        is_shared = fields.keys is not None and AT_HOME in batch.columns
+        shared = SharedLabels(batch, fields, self.models) if is_shared else None
         models = self._assign_models(batch, fields)
+        strays = shared.strays() if shared else np.zeros(batch.size, np.int64)
         is_event = batch.accepted & ~fields.is_label
         encoded = fields.features.encode(is_event)
         events, foreseen = self._foresee(
             self._events(fields, encoded, models, is_event), is_event, foresight
         )
-        schedule = self._schedule(batch, fields, events)
+        schedule = self._schedule(batch, fields, events, strays)
         events, steps = schedule.events, schedule.steps
         predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
         answered = np.flatnonzero(is_event)[predicted - len(events.models) + is_event.sum()]
@@ -145,13 +150,13 @@ class Processor:
         self.monitor.observe(events, self.roles.scored_classes()[1])
         return len(events.labels)
 
-    def _schedule(self, batch: FlatBatch, fields: Fields, events: Events) -> Schedule:
+    def _schedule(self, batch: FlatBatch, fields: Fields, events: Events, strays: Ints) -> Schedule:
         if self.join and fields.ids is not None:
             kept = batch.accepted
             times = None if fields.times is None or self.job.counts_events else fields.times[kept]
             is_label, ids = fields.is_label[kept], fields.ids[kept]
             labels, weights = fields.labels[kept], fields.weights[kept]
-            return self.join.admit(events, is_label, ids, times, labels, weights)
+            return self.join.admit(events, is_label, ids, times, labels, weights, strays[kept])
         actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(_AT_ONCE))
         steps = Steps(np.arange(len(actions)), events.models, actions)
         return Schedule(events, steps, events.labels, np.empty(0))

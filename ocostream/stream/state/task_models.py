@@ -47,6 +47,9 @@ class TaskModels(Component):
         self.inherited_examples += self.model_set.examples(number)
         return number
 
+    def has_met(self, key: Key) -> bool:
+        return self.model_set.number(key) != NO_MODEL and key not in self.unvisited
+
     def assign(self, keys: Sequence[Key], codes: Ints, wanted: Mask, limit: int) -> Ints:
         """Return the model of each row's key, adding wanted rows' until there are `limit`."""
         numbers = np.array([*map(self.model_set.number, keys), NO_MODEL])  # the code -1 is no key
