@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import math
+import sys
 import tracemalloc
 
 import numpy as np
@@ -203,6 +204,7 @@ def test_memory_is_flat_from_a_hundred_thousand_rows_to_a_million(loss):
     for _ in range(10):
         monitor.observe(rows, y, w, served, served)
         gc.collect()  # also empties the interpreter's free lists, which would look like growth
+        sys._clear_type_cache()  # which keeps up to 4,096 of the names that threadpoolctl looks up
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert max(held) < held[0] + 50_000
