@@ -115,3 +115,37 @@ def test_nothing_is_assumed_while_labels_are_missing(hold_back, delay, minutes, 
     skipped = counts(task).get("label_outage", 0)
     assert skipped < 600 * (minutes + 12)
     assert task.status().examples + task.status().pending + skipped > 0.99 * 4 * HOUR * 10
+
+
+@pytest.mark.parametrize("hold_back", [False, True])
+def test_no_label_is_lost_where_events_come_in_bursts_between_long_pauses(hold_back):
+    random = np.random.default_rng(0)
+    traffic = Traffic(random.lognormal(2, 2.5, 20_000).cumsum(), 0.3, 0.99 * HOUR, True)
+    task = Task(joining(hold_back=hold_back))
+    task.process(*traffic.batch(0, np.inf))
+    assert counts(task) == {"matched": 20_000}
+
+
+def test_a_dip_that_comes_every_night_is_soon_no_outage_but_a_silence_still_is():
+    day = 24 * HOUR
+    traffic = Traffic(steady(6 * day, 0.5), 0.2)
+    is_night = traffic.times % day > day - 4 * HOUR
+    traffic.seen[is_night & (traffic.random.random(len(is_night)) < 0.8)] = np.inf
+    traffic.seen[traffic.seen > 5.5 * day] = np.inf
+    task, _, _ = traffic.run(Task(joining(on_timeout=False)), day, stop=3 * day, restarts=[1])
+    task, _, _ = traffic.run(task, day / 4, 3 * day, 3.25 * day)
+    unlearnt = counts(task)["label_outage"]
+    task, _, alarms = traffic.run(task, HOUR, 3.25 * day, 5.5 * day)
+    assert not alarms.any() and counts(task)["label_outage"] == unlearnt
+    _, served, alarms = traffic.run(task, HOUR, 5.5 * day)
+    assert alarms.all() and served.min() > 0.1
+
+
+@pytest.mark.parametrize("fault", [np.inf, 400])
+def test_a_feed_that_often_stops_or_runs_late_is_still_judged_as_strictly(fault):
+    traffic = Traffic(steady(12 * HOUR, 3), 0.2)
+    is_hit = (traffic.times % (2 * HOUR) // 600 == 6) & (traffic.times < 8 * HOUR)
+    traffic.seen[is_hit] += fault
+    traffic.seen[(traffic.seen > 11 * HOUR) & (traffic.random.random(len(is_hit)) < 0.9)] = np.inf
+    _, served, alarms = traffic.run(Task(joining(wait=300, on_timeout=False)), 900)
+    assert alarms[-3:].all() and served[-1] > 0.15

@@ -68,12 +68,12 @@ def tick(clock: Records, time: int, wait: int, waiting: int) -> bool:
     agreed = min(state.doubted, state.doubted_before)
     if state.votes < _quorum(agreed - state.now, wait, state.stake):
         return False
-    state.votes = 0
+    state.votes, state.stake = 0, waiting
     _advance(clock, agreed, wait)
     if _is_ordinary(time - state.now, wait, state.stake):
         _advance(clock, time, wait)
     else:  # it is ahead even of what was agreed, so it opens the next vote
-        state.votes, state.stake, state.doubted, state.doubted_before = 1, waiting, time, time
+        state.votes, state.doubted, state.doubted_before = 1, time, time
     return True
 
 

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled, inlined
+from ocostream.meter.alarms.spells import end_spell, usual_length
 
 HOLD, LEARN_ALL, LEARN_EARLIER, DISCARD = range(4)
 """What to do with the events that were judged. LEARN_EARLIER spares the latest cohort."""
 
 _COHORT_LABELS, _COHORTS_A_WAIT = 30.0, 4  # a cohort should have this many labels, and last so long
-_POOR, _RECOVERED = 1.0 / 3.0, 0.5  # of the usual share
+_POOR, _RECOVERED = 3.0, 1.5  # a fall to a third, and a rise to so many times that
+_FORGETTING = 16.0  # a dip to a fifth is forgotten in 80 waits, or 20 days
 _SLACK, _MOST_DOUBT = 1.0, 8.0  # in logs of the odds that the share has halved
 _KNOWN, _REMEMBERED = 64.0, 2000.0  # labels
 _LEAST_LABELS, _USUAL_GAPS, _LONGEST_GAPS, _SPARE_EVENTS = 16, 20.0, 3.0, 32.0
@@ -36,7 +38,7 @@ class Feed(NamedTuple):
     def note_label(self, in_a_wait: int, timed_out: int) -> None:
         """Take note of a label that found its event. No other is a sign of health."""
         totals = self.totals[0]
-        if self.is_missing(timed_out):
+        if self.is_silent(timed_out):
             totals.recovered_at = in_a_wait
         gap = min(totals.silent, self.longest_silence())
         totals.longest_gap = max(totals.longest_gap - gap / 16.0, gap)
@@ -50,11 +52,13 @@ class Feed(NamedTuple):
         usual_gap = totals.events / totals.labels
         return float(_USUAL_GAPS * usual_gap + _LONGEST_GAPS * totals.longest_gap + _SPARE_EVENTS)
 
-    def is_missing(self, timed_out: int) -> bool:
+    def is_silent(self, timed_out: int) -> bool:
         totals = self.totals[0]
         never_started = not totals.labels and timed_out > _SPARE_EVENTS
-        is_down = totals.is_down and totals.labels
-        return bool(never_started or is_down or totals.silent > self.longest_silence())
+        return bool(never_started or totals.silent > self.longest_silence())
+
+    def is_missing(self, timed_out: int) -> bool:
+        return bool(self.is_silent(timed_out) or (self.totals[0].is_down and self.totals[0].labels))
 
     def judge(self, has_label: bool, arrival: int, wait: int, ahead: float) -> int:
         """Take the next event whose wait is over. `ahead` is the share among those that wait."""
@@ -76,12 +80,15 @@ class Feed(NamedTuple):
         expected = usual * totals.cohort_events
         if expected < _COHORT_LABELS or arrival - totals.cohort_start < wait // _COHORTS_A_WAIT:
             return DISCARD if totals.is_down else HOLD
+        age = _FORGETTING * arrival / max(wait, self.patience)
+        fall, poor = expected / max(totals.cohort_labels, 1.0), usual_length(totals, age)
+        poor = max(poor, _POOR) * (totals.cohort_labels > 0.0)
         if totals.is_down:
-            self.review_outage(expected, arrival)
+            self.review_outage(fall, poor, arrival, age)
             return self.close(DISCARD)
-        if totals.cohort_labels >= _POOR * expected:
+        if fall <= poor:
             return self.close(LEARN_EARLIER)  # it may still be the start of an outage
-        totals.is_down, totals.down_since = True, arrival
+        totals.is_down, totals.down_since, totals.deepest = True, arrival, fall
         totals.outage_events = totals.outage_labels = totals.late_labels = 0.0
         return self.close(DISCARD)
 
@@ -97,13 +104,19 @@ class Feed(NamedTuple):
         """Whether some events that still wait may have lost their labels in a silence."""
         return bool(now < self.totals[0].recovered_at)
 
-    def review_outage(self, expected: float, arrival: int) -> None:
-        """End it if the labels are back, or have long been fewer and not merely later."""
+    def review_outage(self, fall: float, poor: float, arrival: int, age: float) -> None:
+        """End it if the labels are back, or have long been fewer and not merely later.
+
+        A dip that keeps coming back, with no label lost in a silence or late, is the stream's own.
+        """
         totals = self.totals[0]
         totals.outage_events += totals.cohort_events
         totals.outage_labels += totals.cohort_labels
         is_steady = totals.outage_labels >= max(_COHORT_LABELS, totals.late_labels)
-        if totals.cohort_labels >= _RECOVERED * expected:
+        totals.deepest = max(totals.deepest, fall)
+        if _RECOVERED * fall <= poor:
+            if not self.is_recovering(totals.down_since) and totals.late_labels < _LEAST_LABELS:
+                end_spell(totals, totals.deepest, age)
             totals.is_down = totals.doubt = 0.0
         elif is_steady and totals.cohort_labels and arrival - totals.down_since >= self.patience:
             totals.usual_events, totals.usual_labels = totals.outage_events, totals.outage_labels
@@ -139,4 +152,6 @@ def feed(patience: int) -> Feed:
     usual = ("usual_events", "usual_labels", "halved_at", "doubt")
     cohort = ("cohort_events", "cohort_labels", "cohort_start")
     outage = ("is_down", "down_since", "outage_events", "outage_labels", "late_labels")
-    return Feed(records(1, **dict.fromkeys((*silence, *usual, *cohort, *outage), 0.0)), patience)
+    dips = ("deepest", "longest", "second", "ended")  # spells, whose lengths are their depths
+    fields = dict.fromkeys((*silence, *usual, *cohort, *outage, *dips), 0.0)
+    return Feed(records(1, **fields), patience)

@@ -110,12 +110,13 @@ class Matcher(NamedTuple):
         before, was_voting, wait = clock.now, clock.votes > 0, self.settings.wait
         if waiting.length():
             wait = max(wait, waiting.entries[waiting.first()].wait)
-        leapt = tick(self.clock, time, wait, int(waiting.length() / self.thinning.totals[0].share))
-        if leapt:
+        # Events that are only held for a verdict have had their wait, and so have nothing to lose.
+        at_stake = min(waiting.length(), waiting.cursors[0].next - totals.judged)
+        if tick(self.clock, time, wait, int(at_stake / self.thinning.totals[0].share)):
             waiting.restart(totals.doubted_event, clock, before)
             self.early_labels.restart(totals.doubted_label, clock, before)
             self.away_labels.restart(0, clock, before)
-        if leapt or not was_voting:
+        if not was_voting:  # a leap may fall short of some events, and then the vote goes on
             totals.doubted_event = waiting.cursors[0].next
             totals.doubted_label = self.early_labels.cursors[0].next
 
