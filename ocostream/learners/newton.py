@@ -19,7 +19,7 @@ from ocostream.compiler.arrays import Floats, Ints, Records, aligned_zeros, reco
 from ocostream.compiler.cpu import add_outer, in_lines, mix_rows, non_negative
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, sigmoid
-from ocostream.core.pace import slowed_drift
+from ocostream.core.pace import early_delay, slowed_drift, slowed_rate, youthful_delay
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
 
@@ -56,6 +56,8 @@ class StepRule(NamedTuple):
             p = sigmoid(steepness * (feedback.margin / totals.trust))
             slope = loss.weight * steepness * (p - loss.label)
             curvature = loss.weight * steepness * steepness * p * (1.0 - p)
+            # Served for a whole delay, the mean of a few rows would sway a rare class's rate.
+            share = slowed_rate(share, youthful_delay(loss.delay, totals.rounds))
             totals.trust = max(totals.trust + share * (factor - totals.trust), 1e-100)
         elif loss.kind == ABSOLUTE or loss.kind == QUANTILE:
             error = abs(feedback.margin - loss.label)
@@ -112,9 +114,11 @@ class DiagonalNewton(NamedTuple):
         return float(margin * totals.trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        self.beliefs[0].variance += self.intercept_drift
+        loss = feedback.loss
+        delay = early_delay(loss.delay * loss.has_units(), self.rule.totals[0].rounds)
+        self.beliefs[0].variance += slowed_drift(self.intercept_drift, delay)
         step, shrink = self.rule.step(feedback, self.spread(x))
-        self.move(x, step, shrink, self.drift)
+        self.move(x, step, shrink, slowed_drift(self.drift, delay))
 
     def spread(self, x: Row) -> float:
         spread = 0.0
@@ -154,7 +158,8 @@ class FullNewton(NamedTuple):
     """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
 
     `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
-    Late labels slow its drift. They do not slow a `DiagonalNewton`, which blends keep to be quick.
+    Late labels slow its drift. A `DiagonalNewton` is for being quick, so it is slowed only for
+    quantities, and only at first.
     """
 
     diagonal: Annotated[DiagonalNewton, "diagonal"]

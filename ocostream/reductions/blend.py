@@ -54,8 +54,8 @@ class NoMembers(NamedTuple):
         pass
 
 
-def _flattened(members: Members | NoMembers) -> list[Learner]:
-    return [*members.alike, *_flattened(members.rest)] if isinstance(members, Members) else []
+def flattened(members: Members | NoMembers) -> list[Learner]:
+    return [*members.alike, *flattened(members.rest)] if isinstance(members, Members) else []
 
 
 @stored("blend")
@@ -67,7 +67,7 @@ class BlendLearner(NamedTuple):
     member would be trusted for knowing what it could not have known at the time.
     """
 
-    members: Annotated[Members | NoMembers, "members", _flattened]
+    members: Annotated[Members | NoMembers, "members", flattened]
     mixer: Annotated[Learner, "mixer"]
     scratch_margins: Floats
     scratch_served: Row

@@ -135,13 +135,22 @@ def test_a_quantile_of_weekly_sales_holds_though_ids_keep_changing(trees):
     assert scores(model, late, y)[0] < 1.2 * scores(model, prompt, y)[0]
 
 
-@pytest.mark.parametrize(("kind", "within"), [("logistic", 0.1), ("hinge", 0.25)])
-def test_the_rate_is_right_at_every_instant(kind, within):
-    """A hinge model's margins jitter around the loss's kink, and its probabilities with them."""
+@pytest.mark.parametrize("kind", ["logistic", "hinge"])
+def test_the_rate_is_right_at_every_instant(kind):
     random = np.random.default_rng(0)
     x, y = random.normal(size=80_000), random.random(80_000) < 0.05
     served = serve(Model(kind), {"x": x}, y, 9_000)["probability"].to_numpy()[30_000:]
-    assert served.reshape(-1, 50).mean(axis=1) == pytest.approx([0.05] * 1_000, rel=within)
+    assert served.reshape(-1, 50).mean(axis=1) == pytest.approx([0.05] * 1_000, rel=0.1)
+
+
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_outcomes_that_come_in_runs_are_not_followed_once_the_run_has_passed(has_ids):
+    random, order = np.random.default_rng(1), np.arange(40_000) // 20
+    y = random.random(len(order)) < random.beta(0.2, 3.8, 2_000)[order]
+    features = {"x": random.normal(size=len(y))} | ({"order": order.astype(str)} if has_ids else {})
+    late, rate = serve(Model(), features, y, 10_000, in_bursts=True), y[10_000:].mean()
+    constant = -rate * np.log(rate) - (1 - rate) * np.log(1 - rate)
+    assert scores(Model(), late[10_000:], y[10_000:])[0] < 1.1 * constant
 
 
 @pytest.mark.parametrize("model", [MODELS[4], MODELS[-2], MODELS[-1]], ids=name_of)

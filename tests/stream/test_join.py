@@ -338,17 +338,16 @@ def test_a_label_is_seen_when_it_comes_though_it_is_learnt_after_the_wait(monkey
 def test_a_warm_start_brings_the_events_that_still_wait(key, trees, tmp_path):
     job, shop = joining(key, on_timeout=False), {"shop": "north"} if key else {}
     earlier = Task(job)
-    feed(earlier, [event(n, n, **shop) for n in range(40)] + [label(0, 50, **shop)])
+    feed(earlier, first := [event(n, n, **shop) for n in range(40)] + [label(0, 50, **shop)])
     earlier.save(tmp_path / "earlier.ckpt")
     task, store = Task(replace(job, model=Model(trees=trees)), tmp_path / "earlier.ckpt"), Store()
     store.commit(task)
     task = store.restore(None)
     assert (task.status().pending, counts(task), task.visited_keys()) == (40, {}, [])
     later = [event(n, 60 * n, **shop) for n in range(40, 70)]
-    feed(task, [label(n, 60, **shop) for n in range(4, 40, 4)] + later)
+    feed(task, rest := [label(n, 60, **shop) for n in range(4, 40, 4)] + later)
     assert (counts(task)["matched"], task.status().examples) == (9, 40)
-    prompt, x = Model(trees=trees).build(), {"x": 1.0}
-    prompt.learn_many([x] * 40, [n % 4 == 0 for n in range(40)])
-    served = task.estimator(*shop.values()).predict_proba_one(x)
-    assert served == pytest.approx(prompt.predict_proba_one(x), abs=0.025)
+    feed(unbroken := Task(task.job), first + rest)
+    ours, theirs = (each.estimator(*shop.values()) for each in (task, unbroken))
+    assert ours.predict_proba_one({"x": 1.0}) == theirs.predict_proba_one({"x": 1.0})
     assert task.visited_keys() == task.keys() and earlier.status().pending == 40

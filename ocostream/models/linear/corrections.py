@@ -12,6 +12,7 @@ from ocostream.core.pace import slowed_drift, slowed_rate
 from ocostream.core.vectors import bounded
 
 _DRIFT = 1e-4  # the variance by which a calibration's terms are expected to move in a row
+_FLATTEST = 0.01
 
 
 @stored("label_guard", version=2, upgrade=upgrades.without("errors", "latest"))
@@ -51,7 +52,8 @@ class LabelGuard(NamedTuple):
 class Calibration(NamedTuple):
     """Turns a hinge margin m into sigmoid(a m ± b), with an `a` and a `b` for each sign of m.
 
-    The two take Newton steps. `b` has the sign of m, so the likelier class is on the margin's side.
+    `b` has the sign of m, so the likelier class is on the margin's side. The two take Newton steps
+    together, and so learn when the margin only jitters around the loss's kink.
     """
 
     sides: Annotated[Records, "sides"]
@@ -65,12 +67,19 @@ class Calibration(NamedTuple):
     def learn(self, margin: float, label: float, weight: float, delay: float) -> None:
         k, p = int(margin > 0.0), self.probability(margin)
         side, offset, sign = self.sides[k], self.offsets[k], 2.0 * k - 1.0
-        side_gain, offset_gain = side.variance * margin, offset.variance * sign
+        side_gain = side.variance * margin + offset.covariance * sign
+        offset_gain = offset.variance * sign + offset.covariance * margin
         curvature, spread = weight * p * (1.0 - p), side_gain * margin + offset_gain * sign
         damping = 1.0 / (1.0 + curvature * spread)
         step, shrink = weight * (p - label) * damping, curvature * damping
-        side.steepness = max(side.steepness - bounded(side_gain * step, 1.0), 0.01)
-        offset.shift = max(offset.shift - bounded(offset_gain * step, 1.0), 0.0)
+        step /= max(abs(side_gain * step), abs(offset_gain * step), 1.0)
+        steepness, shift = side.steepness - side_gain * step, offset.shift - offset_gain * step
+        # What a bound keeps from one of the two, the other makes up.
+        to_steepness, to_shift = max(_FLATTEST - steepness, 0.0), max(-shift, 0.0)
+        steepness += to_shift * offset.covariance / offset.variance
+        shift += to_steepness * offset.covariance / side.variance
+        side.steepness, offset.shift = max(steepness, _FLATTEST), max(shift, 0.0)
+        offset.covariance -= side_gain * offset_gain * shrink
         drift = slowed_drift(_DRIFT, delay)
         side.variance = max(side.variance - side_gain * side_gain * shrink, 0.0) + drift
         offset.variance += drift - offset_gain * offset_gain * shrink
@@ -107,8 +116,8 @@ def label_guard() -> LabelGuard:
 
 
 def calibration() -> Calibration:
-    sides, offsets = records(2, steepness=1.5, variance=1.0), records(2, shift=0.0, variance=1.0)
-    return Calibration(sides, offsets)
+    offsets = records(2, shift=0.0, variance=1.0, covariance=0.0)
+    return Calibration(records(2, steepness=1.5, variance=1.0), offsets)
 
 
 def quantile_offset() -> QuantileOffset:

@@ -15,13 +15,14 @@ from ocostream.core.table import KeyTable
 from ocostream.core.vectors import copy
 from ocostream.features.raw import RawRow
 from ocostream.features.scaler import Scaler, scaler
+from ocostream.learners.newton import DiagonalNewton
 from ocostream.models.linear.labels import ClassLabels, Example, QuantityLabels, labels_for
 from ocostream.models.served import Column, Examples
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import LEARN, PREDICT
 from ocostream.models.units import WeightUnit, weight_unit
 from ocostream.recipes.portfolio import start_bounded
-from ocostream.reductions.blend import BlendLearner
+from ocostream.reductions.blend import BlendLearner, flattened
 
 # In deviations. A class seldom turns on how far out a value is; a quantity should follow its line.
 _CLIP_FOR_CLASSES, _CLIP_FOR_QUANTITIES = 6.0, 50.0
@@ -48,6 +49,7 @@ class LinearModel(NamedTuple):
     totals: Annotated[Records, "totals"]
     scratch_members: Floats  # the very array that a blend judges its members on, or an empty one
     scratch_kept: Floats  # the members' margins as served, while a row is scored again
+    scratch_is_steady: Floats  # 0 for a member that follows the last few rows' classes, or else 1
 
     def step(
         self,
@@ -68,6 +70,9 @@ class LinearModel(NamedTuple):
             own.margin[t] = self.labels.offset() + self.labels.unit() * margin
             own.prediction[t] = self.labels.link(own.margin[t])
             copy(own.members[t], members)
+            if delay > 0.0 and action & LEARN:  # a second prediction would flatter a quick member
+                for k in range(len(own.members[t])):
+                    members[k] *= self.scratch_is_steady[k]
         if not action & LEARN:
             return
 
@@ -108,7 +113,9 @@ def linear_model(spec: ModelSpec, size: int) -> LinearModel:
     objective = spec.objective
     learner = start_bounded(spec.recipe, size)
     members = learner.scratch_served.values if isinstance(learner, BlendLearner) else np.zeros(0)
+    mixed = flattened(learner.members) if isinstance(learner, BlendLearner) else []
     labels = labels_for(objective)
+    is_quick = [objective.loss == "logistic" and isinstance(m, DiagonalNewton) for m in mixed]
     clip = _CLIP_FOR_CLASSES if isinstance(labels, ClassLabels) else _CLIP_FOR_QUANTITIES
     return LinearModel(
         scaler(size, spec.max_features, objective.standardize, objective.fit_intercept, clip),
@@ -118,4 +125,5 @@ def linear_model(spec: ModelSpec, size: int) -> LinearModel:
         records(1, examples=0.0, delay=0.0),
         members,
         members.copy(),
+        1.0 - np.array(is_quick),
     )
