@@ -51,7 +51,8 @@ def rewritten(caplog):
     ],
 )
 def test_the_next_start_can_use_the_state(rig_for, caplog, lose, then):
-    rig, batches = rig_for(KEYED_LATE, partitions=2), messages(KEYED_LATE, clicks(600), rows=300)
+    rig = rig_for(KEYED_LATE, partitions=2, timeout=3.0)  # for which a write to a lost topic hangs
+    batches = messages(KEYED_LATE, clicks(600), rows=300)
     rig.produce(batches[:1])
     with rig.serving():
         wait_for(lambda: rig.committed() == len(batches[0].rows))
