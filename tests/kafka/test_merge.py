@@ -26,7 +26,7 @@ class Shard:
         found = {"events": Topic(1, "e"), "labels": Topic(1, "l")}
         topology = Topology(LATE, kafka, kafka.topics("job"), found)
         positions = positions or {EVENTS: Position(0), LABELS: Position(0)}
-        self.inboxes = {p: Inbox(topology, p, start) for p, start in positions.items()}
+        self.inboxes = {p: Inbox(topology, p, start, 0) for p, start in positions.items()}
         self.merge = Merge("0", list(self.inboxes.values()), wait)
         for inbox in self.inboxes.values():
             inbox.ends.append(0)

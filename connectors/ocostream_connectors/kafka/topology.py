@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from ocostream.errors import InputError
 from ocostream.schema.names import HEADERS, PARTITION
@@ -12,6 +13,9 @@ from ocostream_connectors.kafka.clients.cluster import Cluster, Topic
 from ocostream_connectors.kafka.clients.interface import MessageReader, Partition
 from ocostream_connectors.kafka.clients.opening import open_reader
 from ocostream_connectors.kafka.settings import KafkaSettings, Topics
+
+if TYPE_CHECKING:
+    from ocostream_connectors.kafka.state.layout import Position
 
 # The open segment is never compacted, so its size and age bound the stale state that a restore
 # reads. Hosted services refuse some settings, so each choice after the first asks for less.
@@ -29,7 +33,10 @@ _KEEP_MODEL = "`ocostream reset CONFIG --keep-model`"
 
 @dataclass(frozen=True)
 class Topology:
-    """Of n shards, shard s reads each input partition p with p % n == s.
+    """Of n shards, shard s is the home of each input partition p with p % n == s.
+
+    It reads those, commits their offsets and writes their rejects. It also reads all the rest of
+    a separate labels topic, whose producer may partition in any way.
 
     Partitioners take a key's hash modulo the count. So when a count is multiplied, every key stays
     with its shard, and the job carries on with the shards that it has.
@@ -110,8 +117,24 @@ class Topology:
         return open_reader(self.settings, self.job.name, offsets, self.reads_headers)
 
     def inputs(self, shard: int) -> list[Partition]:
-        sources, step = self.sources.items(), self.shards
-        return [Partition(n, p) for n, t in sources for p in range(shard, t.partitions, step)]
+        own = slice(shard, None, self.shards)
+        return [
+            Partition(name, number)
+            for name, topic in self.sources.items()
+            for number in range(topic.partitions)[slice(None) if self.is_shared(name) else own]
+        ]
+
+    def is_home(self, shard: int, partition: Partition) -> bool:
+        return partition.number % self.shards == shard
+
+    def is_shared(self, topic: str) -> bool:
+        return topic != self.topics.events and self.shards > 1
+
+    def home_offsets(
+        self, shard: int, positions: Mapping[Partition, Position]
+    ) -> dict[Partition, int]:
+        """Return what a shard commits for the job's group."""
+        return {p: at.offset for p, at in positions.items() if self.is_home(shard, p)}
 
     def output(self, topic: str, shard: int) -> Partition:
         return Partition(topic, shard % self.found[topic].partitions)
@@ -135,18 +158,11 @@ class Topology:
             )
 
     def refuse_moved_keys(self) -> None:
-        """Raise unless each key's events and labels all come to one shard, as they did before."""
+        """Raise unless each key's events all come to one shard, as they did before."""
         if self.job.columns.key == PARTITION and not self.job.labels:
             return
-        for name, topic in self.sources.items():
-            if not topic.partitions % self.shards:
-                continue
-            if not self.kept_shards:
-                raise InputError(
-                    "with a key, a label must land in its event's partition, but "
-                    f"{self.topics.events!r} has {self.shards} partitions and {name!r} has "
-                    f"{topic.partitions}; make them equal"
-                )
+        name, topic = self.topics.events, self.found[self.topics.events]
+        if topic.partitions % self.shards:
             multiple = topic.partitions + -topic.partitions % self.shards
             raise InputError(
                 f"topic {name!r} has {topic.partitions} partitions, which is no multiple of the "

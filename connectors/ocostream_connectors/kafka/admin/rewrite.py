@@ -70,7 +70,7 @@ class Rewrite:
     def move(self, number: int, task: Task | None, positions: Mapping[Partition, Position]) -> None:
         """Store a shard that reads on from `positions`. With none, the shard is erased."""
         self.store(number, task, Manifest.of(self.topology, positions) if positions else None)
-        self._offsets |= {partition: position.offset for partition, position in positions.items()}
+        self._offsets |= self.topology.home_offsets(number, positions)
 
     def commit(self) -> None:
         if not self._changes:

@@ -20,7 +20,12 @@ from ocostream_connectors.kafka.state.layout import Position
 from ocostream_connectors.kafka.state.reading import read_live
 from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
-from ocostream_connectors.kafka.worker.shard import resumed_positions, under_job, with_stored_shards
+from ocostream_connectors.kafka.worker.shard import (
+    group_positions,
+    resumed_positions,
+    under_job,
+    with_stored_shards,
+)
 
 
 class TopicState(NamedTuple):
@@ -90,10 +95,8 @@ def forget(job: Job, settings: KafkaSettings, key: str | int) -> bool:
 def _place(rewrite: Rewrite, number: int) -> dict[Partition, Position]:
     cluster, topology = rewrite.cluster, rewrite.topology
     if number in rewrite.manifests:
-        return resumed_positions(topology, number, rewrite.manifests[number])
-    inputs = topology.inputs(number)
-    offsets = cluster.starts(inputs) | cluster.group_offsets(topology.job.name)
-    return {partition: Position(offsets[partition]) for partition in inputs}
+        return resumed_positions(cluster, topology, number, rewrite.manifests[number])
+    return group_positions(cluster, topology, topology.inputs(number))
 
 
 def reset(
@@ -129,11 +132,12 @@ def reset(
                 "multiple of the old partition count, the job carries on and keeps them. "
                 "`ocostream forget CONFIG --pending` drops them, unlearnt"
             )
-        done, dropped = _still_valid(rewrite) if keep_model else {}, dict[int, int]()
+        (common, own), dropped = _still_valid(rewrite) if keep_model else ({}, {}), dict[int, int]()
         for number in range(max(topology.shards, topology.stored_shards)):
             inputs = topology.inputs(number) if number < topology.shards else []
             # After a reshard, only the producers know where each key goes.
             task = Task(job, tasks) if reshard and tasks and inputs else kept.get(number)
+            done = common if reshard else common | own.get(number, {})
             positions = _moved(rewrite.cluster, inputs, to, done)
             may_assume = task and task.status().pending and job.labels and job.labels.assumes
             if task and may_assume and _skips_labels(rewrite, number, positions, done):
@@ -171,22 +175,27 @@ def _skips_labels(
     if not (found and found.continues(manifest.sources[old])):
         return True  # nobody can say what it held
     if old != labels:
-        left = [Partition(old, p) for p in range(number, found.partitions, rewrite.topology.shards)]
-        read, ends = dict(manifest.positions), rewrite.cluster.ends(left)
+        read, is_home = dict(manifest.positions), rewrite.topology.is_home
+        left = [p for p in rewrite.cluster.partitions(old) if p in read or is_home(number, p)]
+        ends = rewrite.cluster.ends(left)
         if any(read.get(p, Position(0)).offset < ends[p] for p in left):
             return True
     return any(at != done.get(p, Position(0)) for p, at in positions.items() if p.topic == labels)
 
 
-def _still_valid(rewrite: Rewrite) -> dict[Partition, Position]:
-    """Return how far the job has come in those of its topics that are still the same ones."""
+def _still_valid(
+    rewrite: Rewrite,
+) -> tuple[dict[Partition, Position], dict[int, dict[Partition, Position]]]:
+    """Return how far all shards have come, and each has, in the topics that are still the same."""
     now = rewrite.topology.sources
     # The group's copy stands in where state was lost, so that nothing is predicted again.
     offsets = rewrite.cluster.group_offsets(rewrite.topology.job.name)
     stored = {p for manifest in rewrite.manifests.values() for p, _ in manifest.positions}
     done = {p: Position(offset) for p, offset in offsets.items() if p not in stored}
-    for manifest in rewrite.manifests.values():
+    own = {}
+    for number, manifest in rewrite.manifests.items():
         before = manifest.sources
         same = {name for name in before.keys() & now.keys() if now[name].continues(before[name])}
-        done |= {partition: at for partition, at in manifest.positions if partition.topic in same}
-    return done
+        own[number] = {p: at for p, at in manifest.positions if p.topic in same}
+        done |= {p: min(at, done.get(p, at)) for p, at in own[number].items()}
+    return done, own

@@ -45,11 +45,11 @@ class DecodedRows(NamedTuple):
         end = int(self.offsets[count])
         before = [message for message in self.unreadable if message.offset < end]
         return (
-            self._slice(slice(count))._replace(unreadable=before, end=end),
-            self._slice(slice(count, None))._replace(unreadable=self.unreadable[len(before) :]),
+            self.part(slice(count))._replace(unreadable=before, end=end),
+            self.part(slice(count, None))._replace(unreadable=self.unreadable[len(before) :]),
         )
 
-    def _slice(self, rows: slice) -> DecodedRows:
+    def part(self, rows: slice) -> DecodedRows:
         return self._replace(
             rows=self.rows[rows],
             offsets=self.offsets[rows],

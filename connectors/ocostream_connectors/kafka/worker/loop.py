@@ -46,7 +46,7 @@ class Worker:
         self._cluster, self._topology, self._membership = cluster, topology, membership
         self._warm_start, self._on_lag, self._on_ready = warm_start, on_lag, on_ready
         self._shards: dict[int, Shard] = {}
-        self._inboxes: dict[Partition, Inbox] = {}
+        self._inboxes: dict[Partition, list[Inbox]] = {}
         self._reader: MessageReader | None = None
         self._stalled_seconds: defaultdict[Partition, float] = defaultdict(float)
         self._wanted: set[int] | None = None
@@ -156,8 +156,10 @@ class Worker:
 
     def _work(self) -> Items:
         if self._reader is None and self._shards:
-            self._inboxes = {i.partition: i for s in self._shards.values() for i in s.inboxes}
-            offsets = {partition: inbox.fetched for partition, inbox in self._inboxes.items()}
+            self._inboxes = {}
+            for inbox in (inbox for shard in self._shards.values() for inbox in shard.inboxes):
+                self._inboxes.setdefault(inbox.partition, []).append(inbox)
+            offsets = {p: min(i.fetched for i in inboxes) for p, inboxes in self._inboxes.items()}
             self._refresh_ends()
             refuse_lost_offsets(self._cluster, offsets)
             self._reader = self._topology.open_input(offsets)
@@ -167,17 +169,30 @@ class Worker:
             self._stand_by()
             return
         self._report_ready(self._wanted is not None)
-        if not any(inbox.is_behind for inbox in self._inboxes.values()):
+        if not self._behind():
             time.sleep(max(0.0, self._next_poll - time.monotonic()))
-        self._reader.hold([p for p, inbox in self._inboxes.items() if inbox.is_full])
+        self._reader.hold(held := self._held())
         started = time.monotonic()
         for messages in self._reader.poll(_POLL_SECONDS, _POLL_MESSAGES):
-            self._inboxes[messages.partition].add(messages)
+            inbox, *others = self._inboxes[messages.partition]
+            inbox.add(messages, others)
             self._stalled_seconds.pop(messages.partition, None)
-        self._check_reader_progress(time.monotonic() - started)
+        self._check_reader_progress(self._behind() - held, time.monotonic() - started)
         gather = self._topology.settings.commit_interval / _POLLS_A_COMMIT
         self._next_poll = started + min(gather, _LONGEST_GATHER)
         yield from self._batches(draining=False)
+
+    def _behind(self) -> set[Partition]:
+        return {p for p, inboxes in self._inboxes.items() if any(i.is_behind for i in inboxes)}
+
+    def _held(self) -> set[Partition]:
+        """Return the partitions to fetch no more of, until a shard has caught up with them."""
+        full = {p for p, inboxes in self._inboxes.items() if any(i.is_full for i in inboxes)}
+        for shard in self._shards.values():
+            # Two shards could each hold back the partition that the other waits for.
+            if any(inbox.is_shared and inbox.is_full for inbox in shard.inboxes):
+                full -= {i.partition for i in shard.inboxes if i.is_empty and i.is_behind}
+        return full
 
     def _stand_by(self) -> None:
         """With no shard to run, follow them all, so that a takeover needs no restore."""
@@ -191,11 +206,10 @@ class Worker:
             self._report_ready(self._wanted is not None)
             time.sleep(_POLL_SECONDS)
 
-    def _check_reader_progress(self, polled: float) -> None:
+    def _check_reader_progress(self, awaited: set[Partition], polled: float) -> None:
         """Replace a reader that keeps bringing nothing from a partition that has messages."""
-        for partition, inbox in self._inboxes.items():
-            if inbox.is_behind and not inbox.is_full:
-                self._stalled_seconds[partition] += polled
+        for partition in awaited:
+            self._stalled_seconds[partition] += polled
             if self._stalled_seconds[partition] > self._topology.settings.timeout:
                 raise BrokerError(f"nothing comes from {partition}, which has messages")
 
@@ -210,7 +224,8 @@ class Worker:
         """Look at the topics: have they changed, and where does the input end?"""
         self._look_at_topics()
         for partition, end in self._cluster.ends(self._inboxes).items():
-            self._inboxes[partition].ends.append(end)
+            for inbox in self._inboxes[partition]:
+                inbox.ends.append(end)
         for shard in self._shards.values():
             shard.sink.confirm_last_commit()
         if self._on_lag:
@@ -238,10 +253,10 @@ class Worker:
 
     def _drained(self) -> Generator[Assigned | Batch | Revoked | None, None, bool]:
         """Return whether all that the topics hold is committed, by this worker or by others."""
-        if any(inbox.is_behind for inbox in self._inboxes.values()):
+        if self._behind():
             return False
         self._refresh_ends()
-        if self._outgrown() or any(inbox.is_behind for inbox in self._inboxes.values()):
+        if self._outgrown() or self._behind():
             return False
         yield from self._batches(draining=True)
         others = set(range(self._topology.shards)) - self._shards.keys()

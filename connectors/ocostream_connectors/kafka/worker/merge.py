@@ -69,13 +69,13 @@ class Merge:
 
     def _horizon(self, heads: Mapping[Inbox, NextRows], draining: bool) -> int:
         """Return the rank that no partition is still expected to go below."""
-        horizon = min(int(head.ranks[-1]) for head in heads.values())
+        lasts = [int(head.ranks[-1]) for head in heads.values()]
         waited = time.monotonic() - min(head.arrived for head in heads.values())
         # Live rows are predicted at once. Old ones are a replay, whose other half may follow.
-        is_live = horizon > rank_at(time.time() - _LIVE_SECONDS)
+        is_live = min(lasts) > rank_at(time.time() - _LIVE_SECONDS)
         patient = not (draining or is_live or waited >= self._wait)
-        silent = (inbox for inbox in self._inboxes if inbox not in heads)
-        return min([horizon, *(inbox.reached for inbox in silent if patient or inbox.is_behind)])
+        unfinished = (inbox for inbox in self._inboxes if patient or inbox.has_more)
+        return min([max(lasts), *(inbox.reached for inbox in unfinished)])
 
     def _batch(self, heads: Sequence[NextRows]) -> Batch:
         sources = [head.decoded for head in heads]

@@ -50,8 +50,8 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
         if split := split_keys(tasks.values()):
             notes.append(
                 f"{len(split):,} key(s) came to more than one shard, and have a model in each: "
-                f"{listing(split)}. Make `key` the Kafka key of events and labels, and give all "
-                "producers one partitioner"
+                f"{listing(split)}. Make `key` the Kafka key of the events topic, and give all "
+                "its producers one partitioner"
             )
         return Checked(notes, _sample(cluster, topology, rows))
 
@@ -82,7 +82,7 @@ def check_before_joining(
     refuse_taken_outputs(cluster, topology, has_state=bool(manifests))
     for number in range(topology.shards):
         if number in manifests:
-            positions = resumed_positions(topology, number, manifests[number])
+            positions = resumed_positions(cluster, topology, number, manifests[number])
             refuse_lost_offsets(cluster, {p: at.offset for p, at in positions.items()})
         else:
             first_positions(cluster, topology, number, read)
@@ -117,7 +117,7 @@ def _sample(cluster: Cluster, topology: Topology, count: int) -> list[Batch]:
     partitions = cluster.partitions(topology.topics.events)
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     fullest = max(partitions, key=lambda p: ends[p] - starts[p])
-    inbox = Inbox(topology, fullest, Position(starts[fullest]))
+    inbox = Inbox(topology, fullest, Position(starts[fullest]), fullest.number % topology.shards)
     merge, sample = Merge("0", [inbox], wait=0), list[Batch]()
     settings, name, start = topology.settings, topology.job.name, {fullest: starts[fullest]}
     for messages in read_between(settings, name, start, ends, topology.reads_headers):

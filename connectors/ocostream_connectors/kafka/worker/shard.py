@@ -48,7 +48,7 @@ def take_over(
         manifest, stored = replica.records.manifest(), replica.task()
         task = under_job(job, stored) if stored else Task(job, warm_start)
         if manifest:
-            positions = resumed_positions(topology, number, manifest)
+            positions = resumed_positions(cluster, topology, number, manifest)
         else:
             positions = first_positions(cluster, topology, number, cluster.group_offsets(job.name))
             refuse_taken_outputs(cluster, topology, has_state=False)  # two jobs may start at once
@@ -65,7 +65,7 @@ def take_over(
         offsets={str(partition): position.offset for partition, position in positions.items()},
         seconds=round(time.monotonic() - started, 3),
     )
-    inboxes = [Inbox(topology, partition, start) for partition, start in positions.items()]
+    inboxes = [Inbox(topology, partition, start, number) for partition, start in positions.items()]
     return Shard(task, sink, inboxes, Merge(str(number), inboxes, settings.merge_wait))
 
 
@@ -87,17 +87,30 @@ def with_stored_shards(topology: Topology, manifests: Iterable[Manifest]) -> Top
 
 
 def resumed_positions(
-    topology: Topology, number: int, manifest: Manifest
+    cluster: Cluster, topology: Topology, number: int, manifest: Manifest
 ) -> dict[Partition, Position]:
     """Return where a shard carries on. A partition that was added since is read from its start."""
     topology.refuse_changes(manifest.sources)
     inputs, stored = topology.inputs(number), dict(manifest.positions)
-    if stored.keys() != {p for p in inputs if p.number < manifest.sources[p.topic].partitions}:
+    unread = [
+        p for p in inputs if p.number < manifest.sources[p.topic].partitions and p not in stored
+    ]
+    if stored.keys() - inputs or any(topology.is_home(number, p) for p in unread):
         raise InputError(
             "the stored offsets are for other shards, as `key` was added or removed; change it "
             "back, or run `ocostream reset CONFIG --reshard`, which keeps the offsets"
         )
+    if unread:  # release 0.2 read only a shard's own partitions of labels
+        stored = group_positions(cluster, topology, unread) | stored
     return {partition: stored.get(partition, Position(0)) for partition in inputs}
+
+
+def group_positions(
+    cluster: Cluster, topology: Topology, partitions: list[Partition]
+) -> dict[Partition, Position]:
+    """Return how far the job's group has read, or where it would start."""
+    offsets = cluster.starts(partitions) | cluster.group_offsets(topology.job.name)
+    return {partition: Position(offsets[partition]) for partition in partitions}
 
 
 def refuse_lost_offsets(cluster: Cluster, offsets: dict[Partition, int]) -> None:
@@ -116,7 +129,7 @@ def first_positions(
 ) -> dict[Partition, Position]:
     """Return where a shard with no state starts, given the offsets of the job's group."""
     inputs, name = topology.inputs(number), topology.job.name
-    if read.keys() & inputs:
+    if any(topology.is_home(number, p) for p in read.keys() & inputs):
         raise InputError(
             f"the group {name!r} has read {topology.topics.events!r} before, but "
             f"{topology.topics.state!r} holds no state. If that was another job, give this one "

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -65,6 +66,7 @@ class TransactionalSink:
         self._cluster, self._topology, self._shard, self._writer = cluster, topology, shard, writer
         self._checks_markers, self._is_unconfirmed = cluster.may_lose_markers, False
         self._format = format_of(topology.job, topology.settings)
+        self._offsets = partial(topology.home_offsets, shard)
         self._positions = self._committed = dict(positions)
         self._uncommitted: list[_Results] = []  # to send again if the state topic is lost
         self._is_stored = replica.records.last_manifest() is not None
@@ -122,9 +124,9 @@ class TransactionalSink:
         """
         if not self._is_stored:
             return None
-        if all(group.get(p, 0) <= at.offset for p, at in self._committed.items()):
+        if all(group.get(p, 0) <= offset for p, offset in self._offsets(self._committed).items()):
             return not self._uncommitted
-        return all(group.get(p) == at.offset for p, at in self._positions.items()) or None
+        return self._offsets(self._positions).items() <= group.items() or None
 
     def commit_anew(
         self, writer: MessageWriter, index: ChunkIndex, task: Task, *, resend: bool
@@ -157,8 +159,7 @@ class TransactionalSink:
 
     def _commit(self, writer: MessageWriter, changes: Changes) -> None:
         writer.send(self._topology.state(self._shard), list(changes.values()), list(changes))
-        offsets = {partition: at.offset for partition, at in self._positions.items()}
-        writer.commit(offsets)
+        writer.commit(self._offsets(self._positions))
 
     @contextmanager
     def _losing_on_failure(self) -> Iterator[None]:
