@@ -14,6 +14,7 @@ import msgspec
 import pyarrow as pa
 
 from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.stream import Batch, Outcome, Reject, ShardLostError
 from ocostream_connectors.kafka import logs
@@ -73,6 +74,8 @@ class TransactionalSink:
         self._stored_in, self._state_end = (replica.topic.id, replica.start), replica.position
         self._unlogged: Counter[str] = Counter()
         self._next_log = 0.0
+        time_of_labels = topology.job.labels.time if topology.job.labels else None
+        self._unchecked_times = [*filter(None, (topology.job.columns.time, time_of_labels))]
 
     def write(self, batch: Batch, outcome: Outcome) -> None:
         topology, origin = self._topology, batch.origin
@@ -95,6 +98,7 @@ class TransactionalSink:
             self._send(self._writer, results)
         self._unlogged.update(reject.reason for reject in (*batch.unreadable, *outcome.rejects))
         del self._unlogged[DELETE_REASON]
+        self._check_times(batch)
 
     def commit(self, task: Task) -> None:
         started, topology = time.monotonic(), self._topology
@@ -150,6 +154,16 @@ class TransactionalSink:
 
     def close(self) -> None:
         self._writer.close()
+
+    def _check_times(self, batch: Batch) -> None:
+        """Judge each column by its first times. A file is refused, but no message may stop us."""
+        for name in list(self._unchecked_times):
+            times = FlatBatch(batch.rows, self._topology.job.selector)[name]
+            if times.null_count < len(times):
+                self._unchecked_times.remove(name)
+                if advice := cells.digit_dates(times):
+                    cause = f"column {name!r} {advice}"
+                    logs.warning("time_misread", shard=self._shard, cause=cause)
 
     def _send(self, writer: MessageWriter, results: _Results) -> None:
         topology, (predictions, keys, rejects) = self._topology, results
