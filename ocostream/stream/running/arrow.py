@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,7 +15,7 @@ from ocostream.spelling import did_you_mean
 from ocostream.stream.job import Job
 from ocostream.stream.results import Outcome
 from ocostream.stream.running.backtest import backtest_messages
-from ocostream.stream.running.ports import Assigned, Batch, Listener
+from ocostream.stream.running.ports import Assigned, Batch, CallbackSink, Listener
 from ocostream.stream.running.runner import run
 from ocostream.stream.task import Task
 
@@ -37,19 +37,8 @@ def run_arrow(
     """
     task = job if isinstance(job, Task) else Task(job)
     batches = backtest_messages(_batches(data, task.job), task)
-    run(itertools.chain([Assigned(task, _Callback(on_outcome))], batches), listeners)
+    run(itertools.chain([Assigned(task, CallbackSink(on_outcome))], batches), listeners)
     return task
-
-
-class _Callback(NamedTuple):
-    on_outcome: Callable[[Outcome], object] | None
-
-    def write(self, batch: Batch, outcome: Outcome) -> None:
-        if self.on_outcome:
-            self.on_outcome(outcome)
-
-    def commit(self, task: Task) -> None:
-        """Nothing here is durable: the caller saves the task."""
 
 
 def _batches(data: Any, job: Job) -> Iterator[Batch]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -54,6 +54,18 @@ class Sink(Protocol):
 
     def commit(self, task: Task) -> None:
         """Make all that was written durable, together with the task's state."""
+
+
+@dataclass(frozen=True)
+class CallbackSink:
+    on_outcome: Callable[[Outcome], object] | None = None
+
+    def write(self, batch: Batch, outcome: Outcome) -> None:
+        if self.on_outcome:
+            self.on_outcome(outcome)
+
+    def commit(self, task: Task) -> None:
+        """Nothing here is durable: the caller saves the task."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from ocostream import stream
 from ocostream.stream import Columns, Job, Model
+from ocostream.stream.running.ports import CallbackSink
 from ocostream_connectors import files, report
 from ocostream_connectors.cli import config as configs
 from ocostream_connectors.cli import signals, terminal
@@ -18,7 +19,7 @@ from ocostream_connectors.cli.options import flag, option
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from ocostream.stream import Batch, Outcome, Source, Task
+    from ocostream.stream import Source, Task
 
 JOB = Job(name="demo", columns=Columns(target="anomaly", id="id"), model=Model(trees=True))
 
@@ -96,20 +97,10 @@ def _run(listen: str, *, once: bool, rate: float) -> None:
 
 
 def _replay(task: Task, table: pa.Table, rate: float, stop: threading.Event) -> Source:
-    yield stream.Assigned(task, _Discard())
+    yield stream.Assigned(task, CallbackSink())
     due = 0.0
     for rows in table.combine_chunks().to_batches(_BATCH_ROWS):
         if stop.wait(due - time.monotonic()):
             return
         due = time.monotonic() + (rows.num_rows / rate if rate else 0.0)
         yield stream.Batch(rows)
-
-
-class _Discard:
-    """A sink that keeps nothing."""
-
-    def write(self, batch: Batch, outcome: Outcome) -> None:
-        pass
-
-    def commit(self, task: Task) -> None:
-        pass

@@ -51,12 +51,12 @@ def init(
         file=dialect,
         kafka={} if file else kafka | {"registry": registry and {"url": registry}},
     )
-    from ocostream_connectors.cli import init
+    from ocostream_connectors.cli.config_draft import draft_for_file, draft_for_topic
 
     if file:
-        draft = init.draft_for_file(settings)
+        draft = draft_for_file(settings)
     else:
         written = toml.read_table(config).get("kafka", {}) if config else {}
         given = {key for key, value in kafka.items() if value}
-        draft = init.draft_for_topic(settings, {k: written[k] for k in written.keys() - given})
+        draft = draft_for_topic(settings, {k: written[k] for k in written.keys() - given})
     sys.stdout.buffer.write(draft.encode())  # TOML is UTF-8 in any locale
