@@ -53,10 +53,16 @@ def test_keys_and_late_labels_give_the_same_results_through_batches_and_restarts
     cuts = sorted({1, 2, *np.random.default_rng(0).integers(1, len(messages), 12).tolist()})
     whole = run(job, messages)
     assert run(job, messages, cuts, restarts=True) == whole
-    # Held back, each new class would be a surprise for a whole wait.
-    eager = msgspec.structs.replace(job.labels, hold_back=False)
-    scores = run(msgspec.structs.replace(job, labels=eager), messages)[1]
-    assert scores.loss < scores.baselines["constant"]
+    assert whole[1].loss < whole[1].baselines["constant"]
+
+
+def test_a_class_whose_first_label_is_still_on_its_way_is_unknown_to_the_baselines_too():
+    y, task = ["old"] * 100 + ["new"] * 50, Task(joining(kind="multiclass"))
+    feed(task, [event(-1, 0, y="old"), *(event(n, n) for n in range(150))])
+    feed(task, [label(n, 200, name) for n, name in enumerate(y)])
+    known = 100 * np.log(101 / 100) + np.log(101)
+    constant = task.status().reading.running.baselines["constant"]
+    assert constant == pytest.approx((known + 49 * np.log(256)) / 150)
 
 
 def test_a_label_that_comes_late_in_the_same_batch_is_learnt_as_in_a_later_one():

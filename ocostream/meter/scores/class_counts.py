@@ -13,7 +13,9 @@ from ocostream.meter.block import ScoredRows
 from ocostream.meter.comparator.design import Design, DesignColumns
 from ocostream.meter.moments import widen
 from ocostream.meter.reading import Kind
+from ocostream.models.targets import MAX_CLASSES
 
+_BLIND_LOSS = -np.log(1.0 / MAX_CLASSES)
 _CHANCES = np.append(0.0, 1.0 / (1.0 + np.exp(np.linspace(12.0, -24.0, 360))))
 
 
@@ -23,26 +25,35 @@ class ClassCounts(NamedTuple):
     """The weight of each label, by the class that was predicted for it."""
     runs: Annotated[Floats, "runs"] = np.zeros((2, 0))
     """The weight of each label where it differs from the previous one, and where it repeats it."""
+    unlearnt: Annotated[Floats, "unlearnt"] = np.zeros(1)
+    """The loss on rows served while their class was on its way, which baselines pay too."""
 
     def after(self, block: ScoredRows) -> ClassCounts:
         labels, chosen = block.labels.astype(int), block.chosen.astype(int)
         count = max(len(self.confusion), labels.max(initial=-1) + 1, chosen.max(initial=-1) + 1)
         confusion, runs = np.zeros((count, count)), np.zeros((2, count))
         np.add.at(confusion, (labels, chosen), block.weights * (chosen >= 0))
-        np.add.at(runs, ((labels == block.baselines[:, 0]) * 1, labels), block.weights)
+        # A class's first row is a surprise to any model, however prompt its labels.
+        is_unlearnt, earlier = block.losses == _BLIND_LOSS, widen(self.runs, 2, count)
+        met, firsts = np.unique(labels, return_index=True)
+        is_unlearnt[firsts] &= earlier.any(axis=0)[met]
+        weights = block.weights * ~is_unlearnt
+        np.add.at(runs, ((labels == block.baselines[:, 0]) * 1, labels), weights)
+        unlearnt = self.unlearnt + _BLIND_LOSS * block.weights[is_unlearnt].sum()
         return ClassCounts(
-            widen(self.confusion, count, count) + confusion, widen(self.runs, 2, count) + runs
+            widen(self.confusion, count, count) + confusion, earlier + runs, unlearnt
         )
 
     def constant_loss(self) -> float:
-        return _entropy(self.runs.sum(axis=0))
+        return _entropy(self.runs.sum(axis=0)) + self.unlearnt.item()
 
     def previous_loss(self) -> float:
         """The previous label is given the best fixed chance, and the rest goes by the shares."""
         changes, repeats = self.runs[:, self.runs.any(axis=0)]
         shares = (changes + repeats) / self.runs.sum()
         rest = np.outer(1.0 - _CHANCES, shares)
-        return float(np.min(-np.log(rest) @ changes - np.log(rest + _CHANCES[:, None]) @ repeats))
+        losses = -np.log(rest) @ changes - np.log(rest + _CHANCES[:, None]) @ repeats
+        return float(losses.min() + self.unlearnt.item())
 
 
 @stored("meter.best_shares")
