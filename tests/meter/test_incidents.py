@@ -116,3 +116,9 @@ def test_names_that_keep_changing_leave_room_for_a_column_that_comes_late():
         for n, value in enumerate(x)
     ]
     assert trouble(X, np.ones(len(X))) == {"late": "shifted"}
+
+
+def test_one_wild_row_is_no_spike():
+    X, y, served = table("squared", 6000)
+    y[5900] += 1e3 * y.std()
+    assert metered(X, y, served, loss="squared").reading().spike < SPIKE_DEVIATIONS

@@ -44,10 +44,12 @@ class LossSpikes(NamedTuple):
         return self._replace(earlier=self.earlier.plus(_moments(settled)), latest=means[-1:])
 
     def height(self, objective: Objective, recent: ScoredRows, pending: ScoredRows) -> float:
-        """Return how many deviations the last stretch lies above the usual."""
+        """Return how many deviations the last stretch, less its worst row, is above the usual."""
         if self.earlier.rows < _ENOUGH:
             return 0.0
-        earlier, latest = self.earlier, _mean_losses(recent.last(SPIKE_ROWS))
+        last = recent.last(SPIKE_ROWS)
+        is_kept = np.arange(last.size) != (last.weights * last.losses).argmax()
+        earlier, latest = self.earlier, _mean_losses(last._replace(weights=last.weights * is_kept))
         if (long := _long_stretches(self._sums_with(objective, pending))) is not None:
             means = long[1, long[0] > 0.0] / long[0, long[0] > 0.0]
             earlier, latest = _moments(means[:-2]), means[-1:]
