@@ -12,7 +12,7 @@ from ocostream.meter.reading import PREDICTION_DEVIATIONS, SHIFT_DEVIATIONS
 from ocostream.stream import Columns, Job, Labels, Model, Task, run_arrow
 from ocostream_connectors.report import summarize
 from tests.checkpoint.golden import cases
-from tests.stream.rig import Store
+from tests.stream.rig import Store, event, feed, joining
 
 PROMPT = Job(columns=Columns("y", id="id", ignore=("t", "known")))
 LATE = Job(columns=Columns("y", id="id", time="t"), labels=Labels(time="known", wait="8d"))
@@ -224,3 +224,10 @@ def test_what_a_release_found_usual_is_kept():
     task = Task.load(cases.path_of("task", 2))
     found = {feature.name: feature.deviation for feature in task.status().reading.features}
     assert found == pytest.approx({"level": 2.917239948, "price": 25.70344095})  # as it read them
+
+
+def test_a_burst_of_labels_that_come_as_whole_rows_is_not_watched_as_events():
+    task, x = Task(joining()), np.random.default_rng(0).normal(size=3000).tolist()
+    feed(task, [event(n, n, x=x[n]) for n in range(3000)])
+    feed(task, [event(n, n, x=0.0, y=x[n] > 0) for n in range(3000)])
+    assert (task.status().examples, alarms(task.status())) == (3000, set())

@@ -12,7 +12,7 @@ from ocostream.arrow.buffers import Mask, to_arrow
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.features import Encoded
 from ocostream.models.model_set import NO_MODEL
-from ocostream.models.served import Served, unserved
+from ocostream.models.served import Array, unserved
 from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE, Steps
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
@@ -77,15 +77,19 @@ class Processor:
         if self.limits and self.job.model.max_idle and fields.times is not None:
             self.limits.note_events(models[answered], fields.times[answered])
 
-        learnt, scored = int(events.is_measured(steps).sum()), self._score(events, steps, foreseen)
+        is_learnt, scored = events.is_measured(steps), self._score(events, steps, foreseen)
+        learnt = int(is_learnt.sum())
         warm_up = int((events.served["examples"][predicted] == 0).sum())
 
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         self.progress.count_rejects(rejects)
         self.progress.advance(batch.size, len(answered), learnt, scored, warm_up)
         served = events.served.take(predicted) if self.join else events.served
-        self.served_monitor.observe(encoded, served, schedule)
-        predictions = self._predictions(batch, answered, served)
+        if len(answered) < is_event.sum():
+            encoded = fields.features.encode(np.isin(np.arange(batch.size), answered))
+        answers = self.models.model_set.answers(served, self.roles.target)
+        self.served_monitor.observe(encoded, answers, schedule, is_learnt)
+        predictions = self._predictions(batch, answered, answers)
         return Outcome(predictions, answered, rejects, learnt, schedule.label_delays)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
@@ -96,8 +100,9 @@ class Processor:
         encoded = features.encode(batch.accepted)
         served = self.models.model_set.score(encoded.rows, names, codes[answered])
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
+        answers = self.models.model_set.answers(served, self.roles.target)
         return Outcome(
-            self._predictions(batch, answered, served), answered, rejects, 0, np.empty(0)
+            self._predictions(batch, answered, answers), answered, rejects, 0, np.empty(0)
         )
 
     def _assign_models(self, batch: FlatBatch, fields: Fields) -> Ints:
@@ -161,11 +166,13 @@ class Processor:
         steps = Steps(np.arange(len(actions)), events.models, actions)
         return Schedule(events, steps, events.labels, np.empty(0))
 
-    def _predictions(self, batch: FlatBatch, rows: Ints, served: Served) -> pa.RecordBatch:
+    def _predictions(
+        self, batch: FlatBatch, rows: Ints, answers: dict[str, Array]
+    ) -> pa.RecordBatch:
         columns = {role: batch.as_given(name) for role, name in self.job.selector.returned.items()}
         if len(rows) < batch.size:
             columns = {role: column.take(to_arrow(rows)) for role, column in columns.items()}
-        for name, values in self.models.model_set.answers(served, self.roles.target).items():
+        for name, values in answers.items():
             present = ~np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
             columns[name] = to_arrow(np.asarray(values), present)
         return batch_of(columns)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State
 from ocostream.compiler.arrays import Ints
 from ocostream.features import Encoded
 from ocostream.meter.alarms.answers import Answers
 from ocostream.meter.alarms.health import Health
-from ocostream.models.served import Served
+from ocostream.models.served import Array
 from ocostream.models.targets import Target
 from ocostream.stream.job import Job
 from ocostream.stream.join import Schedule
@@ -31,14 +32,14 @@ class ServedMonitor(Component):
         self._classes: list[int] = []  # those learnt, until there are two
         self._saved: tuple[int, int] | None = None
 
-    def observe(self, features: Encoded, served: Served, schedule: Schedule) -> None:
+    def observe(
+        self, features: Encoded, answers: dict[str, Array], schedule: Schedule, is_learnt: Mask
+    ) -> None:
         """Take a batch's events and what they were served, once its steps have run."""
         self.health.observe(features)
-        answers, steps = self._target.answers(served), schedule.steps
-        predictions = answers.get("probability", answers["prediction"])
+        steps, given = schedule.steps, answers.get("probability", answers["prediction"])
         flags = answers["prediction"] if self._job.model.classifies else np.zeros(0, bool)
-        is_learnt = schedule.events.is_measured(steps)
-        self._answers.observe(steps, is_learnt, predictions, flags)
+        self._answers.observe(steps, is_learnt, np.ma.filled(given, np.nan), flags)
         if self._target.has_classes and len(self._classes) < 2:
             labels = schedule.events.labels[steps.row[is_learnt]].astype(int).tolist()
             self._classes = [*dict.fromkeys(self._classes + labels)][:2]
