@@ -34,9 +34,9 @@ class ClassCounts(NamedTuple):
         confusion, runs = np.zeros((count, count)), np.zeros((2, count))
         np.add.at(confusion, (labels, chosen), block.weights * (chosen >= 0))
         # A class's first row is a surprise to any model, however prompt its labels.
-        is_unlearnt, earlier = np.asarray(block.losses == _BLIND_LOSS), widen(self.runs, 2, count)
+        is_unlearnt, earlier = block.losses == _BLIND_LOSS, widen(self.runs, 2, count)
         met, firsts = np.unique(labels, return_index=True)
-        is_unlearnt[firsts] &= earlier.any(axis=0)[met]
+        is_unlearnt[firsts] &= earlier[:, met].any(axis=0)
         weights = block.weights * ~is_unlearnt
         np.add.at(runs, ((labels == block.baselines[:, 0]) * 1, labels), weights)
         unlearnt = self.unlearnt + _BLIND_LOSS * block.weights[is_unlearnt].sum()
