@@ -97,9 +97,7 @@ def test_a_service_says_what_share_of_its_events_is_unscored():
     table, job = tickets(), joining(kind="regression", wait="24h")
     status = serve(table, job)[0].status()
     assert status.unscored == pytest.approx(np.mean(table["y"].to_numpy() > np.log(24)), abs=0.01)
-    assert (
-        f"the {status.unscored:.1%} of rows that are unscored" in summarize(job, status)["verdict"]
-    )
+    assert f"{status.unscored:.1%} of rows are unscored" in summarize(job, status)["verdict"]
 
 
 def test_the_previous_label_is_one_that_was_known():

@@ -9,12 +9,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocostream.meter.reading import CONSTANT
 from ocostream_connectors.report.charts import Bar, Plot, Series, bars, plot
-from ocostream_connectors.report.wording import baseline_name, figure, loss_name, percent, printable
+from ocostream_connectors.report.wording import (
+    baseline_name,
+    figure,
+    loss_name,
+    percent,
+    printable,
+    rows_scored,
+)
 
 if TYPE_CHECKING:
     from ocostream.meter import Reading
     from ocostream.meter.reading import OperatingPoint
-    from ocostream.stream import Reject
+    from ocostream.stream import Labels, Reject
     from ocostream_connectors.report.history import Moment
 
 TINTS = 8
@@ -26,6 +33,7 @@ _FATES = {
     "timed_out": "events with no label in time",
     "late_label": "labels after the wait",
     "unmatched_label": "labels long after it, or with no event",
+    "label_outage": "events not learnt, as labels were missing",
 }
 
 
@@ -91,7 +99,8 @@ def baselines(summary: Mapping[str, Any]) -> Card:
         (1, 2),
         bars([line[1] or 0.0 for line in lines], [line[3] for line in lines]),
     )
-    return Card("Baselines", f"Mean {loss_name(summary['loss'])} on the same rows.", table=table)
+    note = f"Mean {loss_name(summary['loss'])} on the same {rows_scored(summary)}."
+    return Card("Baselines", note, table=table)
 
 
 def calibration(reading: Reading, *, of_classes: bool) -> Card:
@@ -141,7 +150,7 @@ def rejects(summary: Mapping[str, Any], first: Mapping[str, Reject]) -> Card:
     return Card("Rejects", note, table=Table(("reason", "rows", "first case"), rows, (1,)))
 
 
-def late_labels(labels: Mapping[str, Any]) -> Card:
+def late_labels(labels: Mapping[str, Any], settings: Labels) -> Card:
     counts = {name: count for name, count in labels.items() if count and name != "mean_delay"}
     table = Table(
         ("outcome", "count"),
@@ -152,4 +161,6 @@ def late_labels(labels: Mapping[str, Any]) -> Card:
         (1,),
         bars(list(counts.values()), ["model"] * len(counts)),
     )
-    return Card("Late labels", "What became of events and their labels.", table=table)
+    fate = f"learnt as {str(settings.on_timeout).lower()}" if settings.assumes else "not learnt"
+    note = f"The wait is {settings.wait}. An event with no label by then is {printable(fate)}."
+    return Card("Late labels", note, table=table)

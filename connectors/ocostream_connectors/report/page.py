@@ -18,7 +18,6 @@ from ocostream_connectors.report.wording import (
     loss_name,
     percent,
     printable,
-    rows_left_out,
 )
 
 if TYPE_CHECKING:
@@ -81,7 +80,6 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[Tile]:
     if summary["deletes"]:
         fates += f", {counted(summary['deletes'], 'delete')} skipped"
     yield Tile("Rows", f"{summary['rows']:,}", fates)
-    yield Tile("Scored", f"{summary['scored']:,}", rows_left_out(summary))
 
 
 def _cards(
@@ -102,8 +100,8 @@ def _cards(
         yield cards.baselines(summary)
     if status.reading.operating_points:
         yield cards.thresholds(status.reading.operating_points)
-    if summary["labels"]:
-        yield cards.late_labels(summary["labels"])
+    if task.job.labels:
+        yield cards.late_labels(summary["labels"], task.job.labels)
     yield cards.rejects(summary, history.first_rejects)
 
 

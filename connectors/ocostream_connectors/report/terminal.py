@@ -19,7 +19,7 @@ from ocostream_connectors.report.wording import (
     loss_name,
     percent,
     printable,
-    rows_left_out,
+    rows_scored,
 )
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if seconds := summary.get("seconds"):
         rows += f", in {seconds:,.1f} s"
     yield "rows", rows
-    yield "scored", f"{summary['scored']:,} rows; {rows_left_out(summary)}"
+    yield "scored", rows_scored(summary)
     if summary["rejected"]:
         yield "rejected", _listed(summary["rejected_by_reason"])
     if deletes := summary.get("deletes"):

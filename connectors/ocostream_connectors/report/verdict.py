@@ -44,7 +44,7 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if linear:
         text += f" With trees, the loss is {_against(loss, linear)} the linear part's."
     if summary["unscored"] >= MANY_UNSCORED:
-        text += f" This leaves out the {percent(summary['unscored'])} of rows that are unscored."
+        text += f" After the warm-up, {percent(summary['unscored'])} of rows are unscored."
     return Verdict(tone, text)
 
 

@@ -30,13 +30,15 @@ def baseline_name(baseline: str) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Never rounded up to the whole.
+    """Never rounded up to the whole, or down to nothing.
 
-    >>> [percent(share) for share in (0.1234, 0.99996, 1.0, None)]
-    ['12.3%', '99.9%', '100.0%', 'n/a']
+    >>> [percent(share) for share in (0.1234, 0.99996, 1.0, 0.0004, None)]
+    ['12.3%', '99.9%', '100.0%', '<0.1%', 'n/a']
     """
     if share is None:
         return "n/a"
+    if 0 < share < 0.0005:
+        return "<0.1%"
     return f"{min(share, 0.999) if share < 1 else share:z,.1%}"
 
 
@@ -74,8 +76,10 @@ def examples_taken(summary: Mapping[str, Any]) -> str:
     return f"{summary['examples']:,} {'learnt' if summary.get('learn', True) else 'measured'}"
 
 
-def rows_left_out(summary: Mapping[str, Any]) -> str:
-    return f"{summary['warm_up']:,} in the warm-up, {percent(summary['unscored'])} unscored"
+def rows_scored(summary: Mapping[str, Any]) -> str:
+    rows, scored, warm_up = summary["rows"], summary["scored"], summary["warm_up"]
+    rest = f", {rows - warm_up - scored:,} unscored" if rows > warm_up + scored else ""
+    return f"{counted(scored, 'row')}; {warm_up:,} in the warm-up{rest}"
 
 
 def printable(name: str) -> str:
