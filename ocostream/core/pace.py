@@ -22,15 +22,6 @@ def youthful_delay(delay: float, rounds: float) -> float:
 
 
 @inlined
-def early_delay(delay: float, rounds: float) -> float:
-    """Return a delay that fades within tens of them. It slows a quick learner until it is judged.
-
-    A blend gets one look at a member in each delay, and none while the first labels come.
-    """
-    return delay * (delay / max(rounds, delay, 1.0)) ** 2
-
-
-@inlined
 def slowed_rate(rate: float, delay: float) -> float:
     """Slow the share that a running mean forgets in a round."""
     return rate / (1.0 + rate * _DELAYS_REMEMBERED * delay)

@@ -19,13 +19,14 @@ from ocostream.compiler.arrays import Floats, Ints, Records, aligned_zeros, reco
 from ocostream.compiler.cpu import add_outer, in_lines, mix_rows, non_negative
 from ocostream.compiler.jit import compiled
 from ocostream.core.losses import ABSOLUTE, HINGE, QUANTILE, Feedback, sigmoid
-from ocostream.core.pace import early_delay, slowed_drift, slowed_rate, youthful_delay
+from ocostream.core.pace import slowed_drift, slowed_rate, youthful_delay
 from ocostream.core.rows import Row, empty_row
 from ocostream.core.vectors import bounded, inner_product
 
 _INVERSE_DENSITY = 3.5  # of normal noise at a quantile: 3 to 4 mean absolute errors
 HINGE_STEEPNESS = 1.75  # of the logistic curve that stands in for the hinge's kink
 MEMORY = 100.0  # rounds behind a running mean, and the most that a rare feature drifts for
+_QUICKNESS = 1.0 / 512.0  # the share of a delay that slows a diagonal drift
 _RESTART_BLOCK = 512.0  # rounds
 _FREQUENT = 50  # a feature in one row of this many earns a place in a full covariance
 
@@ -114,8 +115,7 @@ class DiagonalNewton(NamedTuple):
         return float(margin * totals.trust)
 
     def update(self, x: Row, feedback: Feedback) -> None:
-        loss = feedback.loss
-        delay = early_delay(loss.delay * loss.has_units(), self.rule.totals[0].rounds)
+        delay = _QUICKNESS * feedback.loss.delay * feedback.loss.has_units()
         self.beliefs[0].variance += slowed_drift(self.intercept_drift, delay)
         step, shrink = self.rule.step(feedback, self.spread(x))
         self.move(x, step, shrink, slowed_drift(self.drift, delay))
@@ -158,8 +158,8 @@ class FullNewton(NamedTuple):
     """Keeps all of P for the head, the first slots to prove frequent, and a diagonal for the rest.
 
     `places` gives a slot's place in the head or, for one outside, −1 − the times it was seen.
-    Late labels slow its drift. A `DiagonalNewton` is for being quick, so it is slowed only for
-    quantities, and only at first.
+    Late labels slow its drift. A `DiagonalNewton` is for being quick, so it is slowed far less,
+    and only for quantities.
     """
 
     diagonal: Annotated[DiagonalNewton, "diagonal"]
