@@ -1,20 +1,27 @@
 """Run `ocostream` as a user does: in this process where that will do, since it is far quicker."""
 
 import contextlib
+import functools
 import io
 import json
 import os
+import pty
 import signal
 import subprocess
 import sys
+import threading
 import urllib.request
 from typing import NamedTuple
 
 import pytest
+import typer
 
 from ocostream_connectors.cli import main
 
 COMMAND = [sys.executable, "-m", "ocostream_connectors.cli"]
+
+# typer reads every command's signature at each call, which takes longer than most commands do.
+typer.main.get_command = functools.cache(typer.main.get_command)
 
 
 class Result(NamedTuple):
@@ -85,6 +92,24 @@ class Background:
         self.process.send_signal(number)
         self.lines += self.process.stdout.readlines()
         return self.process.wait()
+
+
+@contextlib.contextmanager
+def terminal():
+    """Yield a terminal and all that it shows. It is read as it goes, since a full one blocks."""
+
+    def read():
+        with contextlib.suppress(OSError), os.fdopen(screen, "rb") as output:
+            while chunk := output.read1():  # Linux ends a terminal with an error
+                shown.extend(chunk)
+
+    (screen, device), shown = pty.openpty(), bytearray()
+    (reader := threading.Thread(target=read)).start()
+    try:
+        yield device, shown
+    finally:
+        os.close(device)
+        reader.join()
 
 
 def scrape(url):

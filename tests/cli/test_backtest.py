@@ -1,13 +1,12 @@
 import csv
 import math
 import os
-import pty
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.cli.commands import COMMAND, ocostream, refusal, succeeds
+from tests.cli.commands import COMMAND, ocostream, refusal, succeeds, terminal
 
 CLICKS = ["backtest", "clicks.csv", "--target", "clicked", "--id", "id"]
 
@@ -118,18 +117,16 @@ def test_a_mistake_gets_one_line_and_harms_no_input(arguments, message, clicks):
 
 
 def test_a_terminal_gets_a_progress_bar_while_a_pipe_gets_the_json_alone(clicks):
-    screen, terminal = pty.openpty()
-    done = subprocess.run(
-        [*COMMAND, "backtest", "-", *CLICKS[2:], "--json"],
-        input=clicks.read_bytes(),
-        stdout=subprocess.PIPE,
-        stderr=terminal,
-        env={**os.environ, "TERM": "xterm"},
-        check=True,
-    )
-    os.close(terminal)
-    with os.fdopen(screen, "rb") as shown:
-        assert b"Learning" in shown.read1()
+    with terminal() as (device, shown):
+        done = subprocess.run(
+            [*COMMAND, "backtest", "-", *CLICKS[2:], "--json"],
+            input=clicks.read_bytes(),
+            stdout=subprocess.PIPE,
+            stderr=device,
+            env={**os.environ, "TERM": "xterm"},
+            check=True,
+        )
+    assert b"Learning" in shown
     assert done.stdout.startswith(b"{")
     assert done.stdout.endswith(b"}\n")
 

@@ -1,7 +1,5 @@
-import contextlib
 import json
 import os
-import pty
 import signal
 import socket
 import subprocess
@@ -11,7 +9,7 @@ import pyarrow.dataset
 import pytest
 
 from ocostream import checkpoint
-from tests.cli.commands import COMMAND, Background, refusal, scrape, succeeds
+from tests.cli.commands import COMMAND, Background, refusal, scrape, succeeds, terminal
 from tests.kafka.broker import free_port
 
 
@@ -179,15 +177,10 @@ def test_the_demo_scores_as_it_goes_and_keeps_serving():
 
 
 def test_the_demos_bar_never_shares_a_line_with_its_scores():
-    screen, terminal = pty.openpty()
     command = [*COMMAND, "demo", "--once", "--listen", "127.0.0.1:0", "--rate", "0"]
-    environment, shown = {**os.environ, "TERM": "xterm"}, b""
-    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment) as demo:
-        os.close(terminal)
-        with contextlib.suppress(OSError), os.fdopen(screen, "rb") as output:
-            while chunk := output.read1():  # Linux ends a terminal with an error
-                shown += chunk
-    assert demo.returncode == 0
+    with terminal() as (device, shown):
+        environment = {**os.environ, "TERM": "xterm"}
+        subprocess.run(command, stdout=device, stderr=device, env=environment, check=True)
     assert b"Streaming" in shown
     left_on_screen = [line.rpartition(b"\x1b[2K")[2] for line in shown.split(b"\r\n")]
     assert any(line.startswith(b" 45,000") for line in left_on_screen)
