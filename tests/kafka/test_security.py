@@ -56,7 +56,8 @@ def test_a_wrong_password_or_an_unknown_certificate_is_named(rig_for, broker, ch
 
 
 def test_a_refusal_that_is_read_together_with_the_hang_up_is_named(rig_for, broker, monkeypatch):
-    rig, receive = rig_for(PLAIN, **secured(broker, password="wrong")), KafkaSSLTransport._sock_recv
+    rig = rig_for(PLAIN, timeout=5.0, **secured(broker, password="wrong"))
+    receive = KafkaSSLTransport._sock_recv
 
     def late(transport):
         time.sleep(0.4)  # the broker holds a refusal back for 0.1 s

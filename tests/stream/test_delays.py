@@ -165,15 +165,16 @@ def test_keys_in_their_first_wait_learn_the_same_through_batches_and_restarts(mo
 
 @pytest.mark.parametrize("model", [m for m in MODELS if not m.coverage], ids=name_of)
 def test_an_estimator_takes_rivers_late_labels(model):
-    def loss(delay):
-        estimator, (X, y) = model.build(), steady_stream(model, 6_000)
-        rows = [dict(zip("abc", x, strict=True)) for x in X.tolist()]
-        stream = zip(rows, y.tolist(), strict=True)
-        metric = metrics.MAE() if y.dtype == float or model.loss == "log" else metrics.Accuracy()
-        steps = evaluate.iter_progressive_val_score(
-            stream, estimator, metric, delay=delay, yield_predictions=True
-        )
-        given = np.array([step["Prediction"] for step in steps][2_000:], float)
+    X, y = steady_stream(model, 6_000)
+    metric = metrics.MAE() if y.dtype == float or model.loss == "log" else metrics.Accuracy()
+
+    def loss(predictions):
+        given = np.array(predictions[2_000:], float)
         return np.mean(given != y[2_000:] if metric.bigger_is_better else abs(given - y[2_000:]))
 
-    assert loss(1_000) == pytest.approx(loss(None), rel=0.1)
+    stream = zip((dict(zip("abc", x, strict=True)) for x in X.tolist()), y.tolist(), strict=True)
+    steps = evaluate.iter_progressive_val_score(
+        stream, model.build(), metric, delay=1_000, yield_predictions=True
+    )
+    prompt = serve(model, by_name(X), y, 1)["prediction"].to_pylist()
+    assert loss([step["Prediction"] for step in steps]) == pytest.approx(loss(prompt), rel=0.1)
