@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.base
 	$(BIN)/ocostream demo $(ARGS)
 
+# The Kafka tests mostly wait, so it takes four workers to keep two cores busy.
 test: $(VENV)/.dev $(VENV)/.quix
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,6 +1,15 @@
 import pytest
 
-from tests.kafka.rig import Rig
+from ocostream.stream import Task
+from ocostream_connectors.kafka.worker.precompile import precompile
+from tests.kafka.rig import KEYED_LATE, PLAIN, Rig
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    """Compile the usual jobs here, and not while a test waits for a worker."""
+    for job in (PLAIN, KEYED_LATE):
+        precompile(Task(job))
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])

@@ -80,7 +80,7 @@ def by_id(predictions):
     return sorted(predictions, key=lambda prediction: prediction["id"])
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
