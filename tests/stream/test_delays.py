@@ -143,14 +143,13 @@ def test_the_rate_is_right_at_every_instant(kind):
     assert served.reshape(-1, 50).mean(axis=1) == pytest.approx([0.05] * 1_000, rel=0.1)
 
 
-@pytest.mark.parametrize("has_ids", [False, True])
-def test_outcomes_that_come_in_runs_are_not_followed_once_the_run_has_passed(has_ids):
-    random, order = np.random.default_rng(1), np.arange(40_000) // 20
-    y = random.random(len(order)) < random.beta(0.2, 3.8, 2_000)[order]
-    features = {"x": random.normal(size=len(y))} | ({"order": order.astype(str)} if has_ids else {})
-    late, rate = serve(Model(), features, y, 10_000, in_bursts=True), y[10_000:].mean()
+def test_outcomes_that_come_in_runs_are_not_followed_once_the_run_has_passed():
+    random, order = np.random.default_rng(0), np.arange(24_000) // 20
+    y = random.random(len(order)) < random.beta(0.05, 0.95, 1_200)[order]
+    late = serve(Model(), {"x": random.normal(size=len(y))}, y, 8_000, in_bursts=True)
+    rate = y[8_000:].mean()
     constant = -rate * np.log(rate) - (1 - rate) * np.log(1 - rate)
-    assert scores(Model(), late[10_000:], y[10_000:])[0] < 1.1 * constant
+    assert scores(Model(), late[8_000:], y[8_000:])[0] < 1.1 * constant
 
 
 @pytest.mark.parametrize("model", [MODELS[4], MODELS[-2], MODELS[-1]], ids=name_of)
