@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ocostream.compiler.arrays import Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.compiler.jit import kernel
 from ocostream.compiler.pinned import Pinned
 from ocostream.features import take_rows
 from ocostream.models.served import Served
-from ocostream.models.steps import LEARN, PREDICT, StepBatch
+from ocostream.models.steps import LEARN, PREDICT, StepBatch, Steps
 
 _OUTGROWN = 8  # times as many rows as the model had learnt when it served one
 
@@ -25,7 +25,8 @@ def with_delays(
     second prediction goes into a copy of the row, which comes after all the others.
     """
     steps, examples = batch.steps, served["examples"]
-    _find_delays(models, batch, examples, np.zeros(len(models), np.int64))
+    learnt = np.zeros(len(models), np.int64)
+    _find_delays(models, steps, batch.weights, batch.delays, examples, learnt)
     is_outdated = batch.delays > (_OUTGROWN - 1) * examples[: len(batch.delays)]
     again = np.flatnonzero(is_outdated[steps.row] & (steps.action == LEARN))
     if not len(again):
@@ -39,9 +40,10 @@ def with_delays(
 
 
 @kernel
-def _find_delays(models: Pinned[Any], batch: StepBatch[None], examples: Ints, learnt: Ints) -> None:
+def _find_delays(
+    models: Pinned[Any], steps: Steps, weights: Floats, delays: Floats, examples: Ints, learnt: Ints
+) -> None:
     """Count ahead what each model will have learnt at each step."""
-    steps, _, _, weights, delays, _ = batch
     for i in range(len(steps.row)):
         t, number = steps.row[i], steps.model[i]
         if not learnt[number]:
