@@ -161,12 +161,13 @@ def test_a_new_timezone_cuts_no_wait_short():
     assert counts(task) == {"matched": 1}
 
 
-@pytest.mark.parametrize("lost", [None, "soon"])
-def test_positives_with_no_time_are_refused_and_never_learnt_as_negatives(lost):
+def test_positives_with_no_time_are_scored_and_get_a_message(caplog):
     table, job = clicks(delay=20, negatives=False), joining(on_timeout=False, wait="10m")
-    seen = [t and (str(t) if n % 2 else lost) for n, t in enumerate(table["seen"].to_pylist())]
-    with pytest.raises(InputError, match=r"no time in 'seen'.*`on_timeout`"):
-        run_arrow(table.set_column(2, "seen", pa.array(seen)), job)
+    seen = [time if n % 2 else None for n, time in enumerate(table["seen"].to_pylist())]
+    lost = seen.count(None) - table["seen"].null_count
+    status = run_arrow(table.set_column(2, "seen", pa.array(seen)), job).status()
+    assert caplog.messages[0].startswith(f"{lost} labels have no time in 'seen'")
+    assert status.reading.running.mean_label == pytest.approx(0.2, rel=0.1)
 
 
 def test_a_class_that_never_comes_names_on_timeout(caplog):

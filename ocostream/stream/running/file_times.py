@@ -93,11 +93,14 @@ class FileTimes:
             )
         if counts["early"]:
             yield f"{self._too_early()}; those labels were taken to come just after their events"
-        if counts["untimed"]:
-            yield (
-                f"{counts['untimed']:,} labels have no time in {self._label_time!r}. They never "
-                "came, and were not learnt; if one class is never reported, set `on_timeout` to it"
+        if counts["untimed"] and job.labels:
+            fate = (
+                "so their events were wrongly learnt as `on_timeout` says; fill those times in"
+                if job.labels.assumes
+                else "and were not learnt; if one class is never reported, set `on_timeout` to it"
             )
+            labels = f"{counts['untimed']:,} labels have no time in {self._label_time!r}"
+            yield f"{labels}. They never came, {fate}"
 
     @functools.cached_property
     def _roles(self) -> Roles:
@@ -115,32 +118,15 @@ class FileTimes:
         comes = np.ones(flat.size, bool)
         for name in {*self._job.label_columns} - {self._label_time}:
             comes &= cells.is_filled(flat[name])
-        is_timed = comes & (due != NO_TIME)
-        is_untimed = self._untimed(flat, comes & ~is_timed) & ~unreadable
+        is_timed, is_untimed = comes & (due != NO_TIME), comes & (due == NO_TIME) & ~unreadable
+        if is_untimed.any():
+            labels = self._roles.read_labels(flat[self._job.columns.target], is_untimed)[0]
+            is_untimed &= ~np.isnan(labels) & (labels != self._roles.assumed_label())
         self._counts["timed"] += int(is_timed.sum())
         self._counts["early"] += int((is_timed & (due < times)).sum())
         self._counts["untimed"] += int(is_untimed.sum())
         # None is known before the other events of its own time. The task rejects an unreadable one.
         return np.where(is_timed | (comes & unreadable), np.maximum(due, reached + 1), NO_TIME)
-
-    def _untimed(self, flat: FlatBatch, rows: Mask) -> Mask:
-        """Return those of these rows whose label would have told the model something.
-
-        Where another is assumed, to learn such a row or to leave it out would lower the rate.
-        """
-        if not rows.any():
-            return rows
-        target, assumed = self._job.columns.target, self._roles.assumed_label()
-        labels = self._roles.read_labels(flat[target], rows)[0]
-        rows &= ~np.isnan(labels) & (labels != assumed)
-        if rows.any() and not np.isnan(assumed):
-            raise InputError(
-                f"some labels have no time in {self._label_time!r}, or one that cannot be read: "
-                f"the first has {target!r} = {flat[target][int(rows.argmax())]}. They would never "
-                "come, and their events would be learnt as `on_timeout` says. Fill those times "
-                "in; where one is not known, use the latest that it could have been"
-            )
-        return rows
 
     def _at_the_end_of_dates(self, flat: FlatBatch, due: Ints, times: Ints) -> Ints:
         """A label with a date for its time may have come at any hour of that day."""
