@@ -39,6 +39,8 @@ def upgraded_task(parts: Mapping[str, State]) -> Mapping[str, State]:
         if name == "served":
             return _served(parts.get("meter/blocks", parts["meter"]))
         part = parts[name]
+        if name.startswith("meter") and job["model"]["kind"] == "multiclass":
+            part = _scored_as_then(part)
         match name.partition("/")[0]:
             case "job":
                 return part | {TAG: "job/2", "columns": _columns(part["columns"])}
@@ -122,3 +124,13 @@ def _with_mix(blocks: State) -> State:
     sums = {"tangents": extra, "remainders": 0.0 * extra, "offsets": np.zeros((0, len(extra)))}
     best = best | {"mix": {TAG: "meter.best_mix/1", **sums, "lacks_rows": True}}
     return blocks | {"past": blocks["past"] | {"hindsight": hindsight | {"comparator": best}}}
+
+
+def _scored_as_then(meter: State) -> State:
+    """Baselines now pay for a row whose loss is exactly a blind guess's. Stored figures stay."""
+
+    def nudged(block: State) -> State:
+        return block | {"losses": np.nextafter(block["losses"], np.inf)}
+
+    recent = {"recent": list(map(nudged, meter["recent"]))} if "recent" in meter else {}
+    return meter | recent | ({"pending": nudged(meter["pending"])} if "pending" in meter else {})
