@@ -56,6 +56,20 @@ class KeyTable(NamedTuple):
         self.enter(position)
         return position
 
+    def replace(self, position: int, key: int) -> None:
+        """Delete the key at a position, and give that position to one that is absent."""
+        buckets, hole = self.scratch_buckets, self.home(self.keys[position])
+        while buckets[hole] & self.mask() != position:
+            hole = self.after(hole)
+        bucket = self.after(hole)
+        while buckets[bucket] != ABSENT:  # move back each key that a search would stop short of
+            home = self.home(self.keys[buckets[bucket] & self.mask()])
+            if (bucket - home) & self.mask() >= (bucket - hole) & self.mask():
+                buckets[hole], hole = buckets[bucket], bucket
+            bucket = self.after(bucket)
+        buckets[hole], self.keys[position] = ABSENT, key
+        self.enter(position)
+
     def enter(self, position: int) -> None:
         bucket = self.home(self.keys[position])
         while self.scratch_buckets[bucket] != ABSENT:

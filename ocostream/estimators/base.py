@@ -24,10 +24,11 @@ from ocostream.features.keys import column_key
 from ocostream.features.lexicon import hashable, storable
 from ocostream.models.explanations.contributions import Contributions
 from ocostream.models.explanations.reasons import explain_row
+from ocostream.models.history.entities import Entities
 from ocostream.models.model_set import ModelSet, lone_set
 from ocostream.models.served import Served, unserved
 from ocostream.models.spec import ModelSpec
-from ocostream.models.steps import LEARN, PREDICT, every_row
+from ocostream.models.steps import AT_ONCE, every_row
 from ocostream.models.targets import Target, as_weight, as_weights, new_target
 from ocostream.models.targets.decision import Decision
 from ocostream.recipes.base import Recipe
@@ -122,6 +123,13 @@ class Estimator(base.Estimator):
             "coded": sorted(map(storable, self._codes.coded), key=repr),
             "decision": self._target.decision._asdict(),
         }
+        if (entities := self.model_set.entities) is not None:
+            named = [list(entity) for entity in self.model_set.spec.entities]
+            fields["history"] = {
+                "named": named,
+                "limit": entities.limit,
+                "blocks": entities.blocks(),
+            }
         return _ESTIMATOR.tag(fields)
 
     def with_model_set(self, models: ModelSet) -> Self:
@@ -152,7 +160,12 @@ class Estimator(base.Estimator):
         if not isinstance(recipe := from_state(fields["recipe"]), Recipe):
             raise CheckpointError(f"the checkpoint holds {recipe!r} in place of a recipe")
         spec = dataclasses.replace(estimator.model_set.spec, recipe=recipe)
-        models = lone_set(spec, None, fields["model"])
+        entities = None
+        if history := fields.get("history"):
+            named, limit = tuple(map(tuple, history["named"])), int(history["limit"])
+            spec = dataclasses.replace(spec, entities=named, max_entities=limit)
+            entities = Entities(limit, history["blocks"])
+        models = lone_set(spec, None, fields["model"], entities)
         models.lexicon.extend(fields["names"])
         estimator._target.restore(fields.get("target", {}))
         if schema := fields.get("schema"):
@@ -167,10 +180,12 @@ class Estimator(base.Estimator):
     def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
         row = buffers.mine
         if self.schema:
-            x = self.schema.read_event(x, learn=learn)
-        elif self._codes.coded:
-            x = self._codes.row(x)
-        row.fill(x)
+            flat = self.schema.values_of(x)
+            row.fill(self.schema.read_flat(flat, learn=learn))
+            if self.model_set.history:
+                row.show_entities(self.schema.read_entities([flat]), self.model_set)
+        else:
+            row.fill(self._codes.row(x) if self._codes.coded else x)
         return row
 
     def _encode(self, X: Any, *, learn: bool = False) -> Encoded:
@@ -201,8 +216,10 @@ class Estimator(base.Estimator):
         return served
 
     def _serve_many(self, X: Any) -> Served:
-        rows = self._encode(X).rows
-        return self.model_set.score(rows, [None], np.zeros(rows.n_rows(), np.int64))
+        return self._score(self._encode(X))
+
+    def _score(self, encoded: Encoded) -> Served:
+        return self.model_set.score(encoded, [None], np.zeros(encoded.rows.n_rows(), np.int64))
 
     def _explain(self, x: Features, label: int | None = None) -> Contributions:
         row, source = self._fill(x).encoded(), self.schema.source if self.schema else None
@@ -216,11 +233,11 @@ class Estimator(base.Estimator):
         encoded, models = self._encode(X, learn=True), self.model_set
         count = encoded.rows.n_rows()
         labels, weights = self._target.labels(y, count), as_weights(w, count)
-        steps = every_row(count, PREDICT | LEARN)
+        steps = every_row(count, AT_ONCE)
         served = unserved(models.layout, count, has_late_labels=False)
         if models.needs_names:
             self._note(encoded)
-        if settled := models.run(encoded.rows, steps, labels, weights, served):
+        if settled := models.run(models.given(encoded, served), steps, labels, weights, served):
             self._note(encoded.first(settled))
         return served
 

@@ -32,7 +32,9 @@ class BoostedEstimator(Estimator):
     @property
     def linear(self) -> LinearEstimator:
         """A copy of the linear part, which is what the linear estimator would have learnt."""
-        return self.copied_into(self._new_linear())
+        linear = self.copied_into(self._new_linear())
+        spec = dataclasses.replace(linear.model_set.spec, entities=())
+        return linear.with_model_set(linear.model_set.copy_under(spec))
 
     @property
     def importances(self) -> dict[Hashable, float]:

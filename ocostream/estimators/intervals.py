@@ -142,7 +142,8 @@ class IntervalRegressor(Regressor):
         estimator = cls(_REGRESSORS[own["model"]]._from_state(state), own["coverage"])
         # The regressor alone left out what the intervals had learnt.
         models = estimator.model_set
-        return estimator.with_model_set(lone_set(models.spec, models.lexicon, state["model"]))
+        whole = lone_set(models.spec, models.lexicon, state["model"], models.entities)
+        return estimator.with_model_set(whole)
 
     def _fill(self, x: Features, learn: bool = False) -> RowBuffer:
         return self.model._fill(x, learn)

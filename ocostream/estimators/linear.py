@@ -13,6 +13,7 @@ from ocostream.features import RawRow
 from ocostream.features.dicts import Features, in_order
 from ocostream.features.keys import Category
 from ocostream.features.scales import INTERCEPT
+from ocostream.models.importances import importances
 from ocostream.models.linear.coefficients import Coefficients, coefficients, slot_weights
 from ocostream.models.linear.model import LinearModel
 from ocostream.models.linear.stage import LinearStage
@@ -46,6 +47,13 @@ class LinearEstimator(Estimator):
     def intercept(self) -> float:
         """The margin of a row whose numbers are all zero and that has no category."""
         return self._coefficients().intercept + self._target.decision.margin_offset
+
+    @property
+    def importances(self) -> dict[Hashable, float]:
+        """With a job's entities, each column's share of how much the margin varies."""
+        if not self.model_set.history:
+            raise AttributeError(f"a {type(self).__name__} has no `importances`: see its `weights`")
+        return importances(self.model_set)
 
     def debug_one(self, x: Features, decimals: int = 5) -> str:
         """Return a table of what each feature adds to the margin of `x`, against a typical row."""

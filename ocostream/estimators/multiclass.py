@@ -27,7 +27,7 @@ from ocostream.models.explanations.contributions import Contributions, one_margi
 from ocostream.models.importances import importances
 from ocostream.models.multiclass.stage import ClassStage
 from ocostream.models.served import Served, unserved
-from ocostream.models.steps import LEARN, PREDICT, every_row
+from ocostream.models.steps import AT_ONCE, every_row
 from ocostream.models.targets import ManyClasses, as_weights
 
 _BINARY = {
@@ -93,16 +93,16 @@ class MulticlassClassifier(Estimator, base.Classifier):
 
     def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
         """Return the probability of each class met so far."""
-        rows = self._fill(x).rows()
+        row = self._fill(x).encoded()
         with self.model_set.lock:
-            served = self.model_set.score(rows, [None], np.zeros(1, np.int64))
+            served = self._score(row)
             return dict(zip(self.classes, self._probabilities(served)[0].tolist(), strict=True))
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """Return the likeliest class, or None before any has been learnt."""
-        rows = self._fill(x).rows()
+        row = self._fill(x).encoded()
         with self.model_set.lock:
-            return self._target.chosen(self.model_set.score(rows, [None], np.zeros(1, np.int64)))[0]
+            return self._target.chosen(self._score(row))[0]
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each of `classes`."""
@@ -157,7 +157,9 @@ class MulticlassClassifier(Estimator, base.Classifier):
             models.expect_classes(len(self._target.classes))
             self._note(encoded)
             served = unserved(models.layout, count, has_late_labels=False)
-        models.run(encoded.rows, every_row(count, PREDICT | LEARN), labels, weights, served)
+        models.run(
+            models.given(encoded, served), every_row(count, AT_ONCE), labels, weights, served
+        )
         return served
 
     def _probabilities(self, served: Served) -> Floats:

@@ -19,10 +19,11 @@ from ocostream.compiler.arrays import Floats, Ints
 from ocostream.errors import InputError
 from ocostream.features import Encoded, RawRows
 from ocostream.features.dicts import Features, InOrder, encode_values, in_order, names_of
+from ocostream.features.entity_rows import EntityRows
 from ocostream.features.keys import Category, column_key
 from ocostream.models.model_set import ModelSet
 from ocostream.models.served import Served, unserved
-from ocostream.models.steps import LEARN, PREDICT, StepBatch, Steps
+from ocostream.models.steps import AT_ONCE, PREDICT, StepBatch, Steps
 
 _NUMBERS = frozenset([float, int, bool, np.float64, np.float32, np.int64, np.int32])
 _IMMUTABLE = _NUMBERS | {str, type(None)}
@@ -66,6 +67,7 @@ class RowBuffer:
 
     def __init__(self) -> None:
         self.has_text = False
+        self._entities: EntityRows | None = None
         self._order = _order_of((), True)
         self._name_count = -1  # where any dict that has these names may be read by them
         self._values: tuple[Any, ...] | None = None
@@ -106,6 +108,12 @@ class RowBuffer:
         """Make the entry of `served` that these models lack."""
         return self.served.setdefault(models.layout_name, ServedRow(models, self._batch))
 
+    def show_entities(self, entities: EntityRows | None, models: ModelSet) -> None:
+        """Give the row its time and entities, which only models with history read."""
+        self._entities, served = entities, self.served.get(models.layout_name)
+        if not models.base.n_classes:  # many classes are always served from `encoded`
+            models.given(self.encoded(), (served or self.serve_for(models)).columns)
+
     def rows(self) -> RawRows:
         """Return a view of the row."""
         starts, keys, values, _ = self._batch.rows
@@ -117,7 +125,7 @@ class RowBuffer:
         def names_at(positions: Ints) -> list[Hashable]:
             return names_of(self._x, [self._order.columns[position] for position in positions])
 
-        return Encoded(self.rows(), names_at)
+        return Encoded(self.rows(), names_at, entities=self._entities)
 
     def _arrange(self, x: Features) -> tuple[Any, ...]:
         """Take on the order of a row's names, and return its values in that order."""
@@ -144,7 +152,7 @@ class RowBuffer:
 
     def _allocate(self, width: int) -> None:
         firsts = np.zeros(2, np.int64)
-        steps = Steps(firsts, firsts, np.array([PREDICT, PREDICT | LEARN], np.int8))
+        steps = Steps(firsts, firsts, np.array([PREDICT, AT_ONCE], np.int8))
         rows = RawRows(np.zeros(2, np.int64), np.zeros(width, np.int64), np.zeros(width))
         self._batch = StepBatch(steps, rows, np.zeros(1), np.ones(1), np.zeros(1), None)
         self.served: dict[str, ServedRow] = {}

@@ -40,6 +40,14 @@ def is_category(key: int) -> bool:
     return key & 1 == 1
 
 
+@inlined
+def is_among(value: Any, values: NDArray[Any]) -> bool:
+    found = False
+    for other in values:
+        found |= other == value
+    return found
+
+
 @functools.lru_cache(_REMEMBERED, typed=True)
 def column_key(name: Hashable) -> int:
     """Return the key of the numbers in a column, or of a category that is named with a value."""
@@ -88,6 +96,12 @@ def mix(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> _SHIFT)) * _STIR
     bits = (bits ^ (bits >> _SHIFT)) * _GOLDEN
     return bits ^ (bits >> _SHIFT)
+
+
+@inlined
+def chance(seed: int, index: int) -> float:
+    """Return a number from 0 to 1 that looks random."""
+    return float(np.int64(mix(np.uint64((seed << 20) + index + 1)) >> np.uint64(40))) / 2.0**24
 
 
 @inlined

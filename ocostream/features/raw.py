@@ -12,6 +12,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.compiler.cpu import non_negative
 from ocostream.compiler.jit import compiled
+from ocostream.features.entity_rows import EntityRows
 from ocostream.features.keys import column_key, column_of
 
 
@@ -58,6 +59,7 @@ class Encoded(NamedTuple):
     names_at: Callable[[Ints], list[Hashable]]
     columns: Ints | None = None
     """What `column_keys` returns, where that is known without the names."""
+    entities: EntityRows | None = None
 
     def column_keys(self) -> Ints:
         """Return the key of each value's column, or one row's keys if they serve for all."""

@@ -18,11 +18,12 @@ _OUTGROWN = 8  # times as many rows as the model had learnt when it served one
 
 def with_delays(
     batch: StepBatch[None], served: Served, models: Pinned[Any]
-) -> tuple[StepBatch[None], Served]:
+) -> tuple[StepBatch[None], Served, Ints]:
     """Fill in the batch's delays, and have each outdated row predicted again before it is learnt.
 
     What a far younger model served, as in the first wait, says nothing of today's errors. The
-    second prediction goes into a copy of the row, which comes after all the others.
+    second prediction goes into a copy of the row, which comes after all the others. The rows
+    that were copied are returned too.
     """
     steps, examples = batch.steps, served["examples"]
     learnt = np.zeros(len(models), np.int64)
@@ -30,13 +31,14 @@ def with_delays(
     is_outdated = batch.delays > (_OUTGROWN - 1) * examples[: len(batch.delays)]
     again = np.flatnonzero(is_outdated[steps.row] & (steps.action == LEARN))
     if not len(again):
-        return batch, served
+        return batch, served, again
     row, action, count = steps.row.copy(), steps.action.copy(), len(batch.delays)
     rows = np.append(np.arange(count), row[again])
     row[again], action[again] = np.arange(count, len(rows)), PREDICT | LEARN
     by_row = batch.labels[rows], batch.weights[rows], batch.delays[rows]
     steps = steps._replace(row=row, action=action)
-    return StepBatch(steps, take_rows(batch.rows, rows), *by_row, None), served.take(rows)
+    batch = StepBatch(steps, take_rows(batch.rows, rows), *by_row, None)
+    return batch, served.take(rows), rows[count:]
 
 
 @kernel

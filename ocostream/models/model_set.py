@@ -12,10 +12,13 @@ from typing import Any, cast
 import numpy as np
 
 from ocostream.checkpoint import State, stored
-from ocostream.compiler.arrays import Floats, Ints
+from ocostream.compiler.arrays import Floats, Ints, all_within
 from ocostream.compiler.pinned import Pinned
-from ocostream.features import Lexicon, RawRows
+from ocostream.features import Encoded, Lexicon, RawRows
+from ocostream.features.entity_rows import NO_ID, NO_TIME
 from ocostream.models.delays import with_delays
+from ocostream.models.history.entities import Entities
+from ocostream.models.history.stage import HistoryStage
 from ocostream.models.served import Array, Layout, Served, unserved
 from ocostream.models.spec import ModelSpec
 from ocostream.models.stage import BaseStage, Shared, Stage
@@ -29,6 +32,12 @@ STAGES = (
     "ocostream.models.multiclass.stage:ClassStage",
     "ocostream.models.trees.stage:TreeStage",
     "ocostream.models.multiclass.trees:ClassTreeStage",
+    "ocostream.models.history.stage:HistoryStage",
+    "ocostream.models.history.stage:ClassHistoryStage",
+    "ocostream.models.second_level.forest:ForestStage",
+    "ocostream.models.second_level.forest:ClassForestStage",
+    "ocostream.models.second_level.network_stage:NetworkStage",
+    "ocostream.models.second_level.mix:MixStage",
     "ocostream.models.intervals.stage:IntervalStage",
 )
 """Every stage, in the order they run. A model has those that its spec wants."""
@@ -47,19 +56,27 @@ class ModelSet:
     """
 
     def __init__(
-        self, spec: ModelSpec, lexicon: Lexicon | None = None, initial: State | None = None
+        self,
+        spec: ModelSpec,
+        lexicon: Lexicon | None = None,
+        initial: State | None = None,
+        entities: Entities | None = None,
     ) -> None:
         self.spec, self.initial = spec, initial
         self.lexicon = Lexicon(spec.max_features) if lexicon is None else lexicon
         self.keys: list[Key] = []
         self.unmet: dict[Key, State] = {}
         self.lock = threading.RLock()
-        shared, kinds = Shared(spec, self.lexicon, self.lock), map(pkgutil.resolve_name, STAGES)
-        self.stages: dict[str, Stage] = {
-            kind.name: kind(shared, initial and initial.get(kind.name))
-            for kind in kinds
-            if kind.is_wanted(spec)
-        }
+        self.entities = (
+            Entities(spec.max_entities) if entities is None and spec.entities else entities
+        )
+        """The records of all the keys' entities, if the spec names any."""
+        self.stages: dict[str, Stage] = {}
+        shared = Shared(spec, self.lexicon, self.lock, self.entities, self.stages)
+        for kind in map(pkgutil.resolve_name, STAGES):
+            if kind.is_wanted(spec):
+                self.stages[kind.name] = kind(shared, initial and initial.get(kind.name))
+        self.history = cast(HistoryStage | None, self.stages.get("history"))
         self.base = cast(BaseStage, next(iter(self.stages.values())))
         self.needs_names = any(stage.needs_names for stage in self.stages.values())
         self.writing: AbstractContextManager[Any] = self.lock
@@ -80,7 +97,11 @@ class ModelSet:
 
     def __reduce__(self) -> tuple[Any, ...]:
         states = {key: self.state(number) for number, key in enumerate(self.keys)}
-        return type(self), (self.spec, self.lexicon, self.initial), (self.unmet, states)
+        return (
+            type(self),
+            (self.spec, self.lexicon, self.initial, self.entities),
+            (self.unmet, states),
+        )
 
     def __setstate__(self, held: tuple[dict[Key, State], dict[Key, State]]) -> None:
         self.unmet, states = held
@@ -112,6 +133,8 @@ class ModelSet:
         with self.writing, self.lock:
             for name, stage in self.stages.items():
                 stage.add(states.get(name))
+            if self.history and key is not None:
+                self.history.give_to(len(self.keys), key)
             self.unmet.pop(key, None)
             self._numbers[key] = len(self.keys)
             self.keys.append(key)
@@ -146,57 +169,83 @@ class ModelSet:
         if key in self._numbers:
             return self, self._numbers[key]
         if key in self.unmet:
-            return lone_set(self.spec, self.lexicon, self.unmet[key]), 0
-        with self.lock:
-            self._newcomer = self._newcomer or lone_set(self.spec, self.lexicon, self.initial)
+            return self._holder(key, self.unmet[key]), 0
+        with self.lock:  # no key is empty, so the newcomer shares no key's history
+            self._newcomer = self._newcomer or self._holder("", self.initial)
             return self._newcomer, 0
+
+    def _holder(self, key: Key, state: State | None) -> ModelSet:
+        holder = ModelSet(self.spec, self.lexicon, None, self.entities)
+        holder.add(key, state)
+        return holder
 
     def copy_of(self, key: Key) -> ModelSet:
         """Return a set that holds only a copy of the model which this key has, or would get."""
         holder, number = self.holder_of(key)
         names = self.lexicon.part(holder.base.feature_keys(number))
-        return lone_set(self.spec, names, holder.state(number))
+        entities = holder.history.entities_of(number) if holder.history else None
+        return lone_set(self.spec, names, holder.state(number), entities)
 
     def copy_under(self, spec: ModelSpec) -> ModelSet:
         """Return a copy of a set's lone model, with as much of it as another spec has room for."""
         names = copy.deepcopy(self.lexicon)
         names.limit = spec.max_features
-        return lone_set(spec, names, self.state(0))
+        models = lone_set(spec, names, self.state(0))
+        if models.history and self.history:
+            models.history.inherit([self.history.entities])
+        return models
 
     def descendants(self) -> ModelSet:
-        """Return an empty set whose models will start as copies of this set's lone model."""
-        initial = self.state(0) if self.examples(0) else None
+        """Return an empty set whose models will start as copies of this set's lone model.
+
+        They get none of its entities.
+        """
+        initial = self.state(0) if self.examples(0) or self.entities else None
         return ModelSet(self.spec, copy.deepcopy(self.lexicon), initial)
 
     def run(
-        self, rows: RawRows, steps: Steps, labels: Floats, weights: Floats, served: Served
+        self,
+        rows: RawRows,
+        steps: Steps,
+        labels: Floats,
+        weights: Floats,
+        served: Served,
+        seen: Floats | None = None,
     ) -> int:
-        """Run the steps in order. `labels`, `weights` and `served` are indexed by row.
+        """Run the steps in order. All but they are indexed by row.
 
-        Return the step after the last that brought a new feature, or 0.
+        `seen` has the labels that history sees, if those are not the ones that are learnt. Return
+        the step after the last that brought a new feature, or 0.
         """
-        count = len(steps.row)
-        if count == 0:
+        if len(steps.row) == 0:
             return 0
         row, model = (np.require(indices, np.int64, ["C", "W"]) for indices in steps[:2])
-        action = np.require(steps.action, np.int8, ["C", "W"])
+        steps = Steps(row, model, np.require(steps.action, np.int8, ["C", "W"]))
         labels, weights = (np.require(array, float, ["C", "W"]) for array in (labels, weights))
         # The loops check no index.
         n_rows = min(rows.n_rows(), *map(len, (labels, weights, *served.values())))
-        if not (len(model) == len(action) == count and row.min() >= 0 and row.max() < n_rows):
+        if not (len(model) == len(steps.action) == len(row) and all_within(row, 0, n_rows - 1)):
             raise IndexError("a step names a row that is not there")
-        if not 0 <= model.min() <= model.max() < len(self):
+        if not all_within(model, 0, len(self) - 1):
             raise IndexError("a step names a model that is not there")
+        taken = steps.only(PREDICT | LEARN).by_model(len(self))
+        has_late_labels = bool((taken.action == LEARN).any())
         for name, column in self.layout.items():
             is_short = served[name].shape[1:] < column.shape
-            if is_short and (not column.is_for_late_labels or (action == LEARN).any()):
+            if is_short and (not column.is_for_late_labels or has_late_labels):
                 raise ValueError(f"the column {name} has too little room")
-        batch = StepBatch(Steps(row, model, action), rows, labels, weights, np.zeros(n_rows), None)
-        columns = served
-        if (action == LEARN).any():
+        batch = StepBatch(taken, rows, labels, weights, np.zeros(n_rows), None)
+        in_order = batch._replace(steps=steps, labels=labels if seen is None else seen)
+        columns, copied, settled = served, row[:0], 0
+        if has_late_labels:
             with self.lock:
-                batch, columns = with_delays(batch, served, self.base.models)
-        settled = self.take_steps(self.pinned(batch, columns), 0, count)
+                batch, columns, copied = with_delays(batch, served, self.base.models)
+        with self.writing if (steps.action > PREDICT).any() else self.lock:
+            for stage in self.stages.values():
+                own = in_order if stage is self.history else batch
+                settled = stage.run(stage.pinned(own, columns), 0, len(own.steps.row)) or settled
+                if stage is self.history and len(copied):
+                    columns["history"][n_rows:] = columns["history"][copied]
         if columns is not served:
             for name, values in served.items():
                 values[:n_rows] = columns[name][:n_rows]
@@ -219,13 +268,14 @@ class ModelSet:
                     stage.run(batch, start, stop)
         return settled
 
-    def score(self, rows: RawRows, keys: Sequence[Key], codes: Ints) -> Served:
+    def score(self, encoded: Encoded, keys: Sequence[Key], codes: Ints) -> Served:
         """Return what row t would be served by the model of `keys[codes[t]]`. Nothing changes."""
         with self.lock:  # or a key might be removed, or a class met that there is no room for
             holders = [self.holder_of(key) for key in keys]
             sets = list(dict.fromkeys(holder for holder, _ in holders))
             widest = max([self, *sets], key=lambda holder: holder.base.n_classes)
             served = unserved(widest.layout, len(codes), has_late_labels=False)
+            rows = self.given(encoded, served)
             numbers = np.array([number for _, number in holders], np.int64)[codes]
             places = {holder: place for place, holder in enumerate(sets)}
             homes = np.array([places[holder] for holder, _ in holders], np.int64)[codes]
@@ -233,6 +283,13 @@ class ModelSet:
                 wanted, unused = np.flatnonzero(homes == place), np.zeros(len(codes))
                 holder.run(rows, steps_of(wanted, numbers[wanted], PREDICT), unused, unused, served)
         return served
+
+    def given(self, encoded: Encoded, served: Served) -> RawRows:
+        """Put the events' times and entities where history reads them, and return their rows."""
+        if self.history:
+            times, ids = encoded.entities or (NO_TIME, NO_ID)
+            served["history.time"][:], served["history.ids"][:] = times, ids
+        return encoded.rows
 
     def answers(self, served: Served, target: Target) -> dict[str, Array]:
         """Return the fields of each row's prediction, as every interface gives them.
@@ -249,9 +306,12 @@ class ModelSet:
 
 
 def lone_set(
-    spec: ModelSpec, lexicon: Lexicon | None = None, state: State | None = None
+    spec: ModelSpec,
+    lexicon: Lexicon | None = None,
+    state: State | None = None,
+    entities: Entities | None = None,
 ) -> ModelSet:
     """Return a set of one model."""
-    models = ModelSet(spec, lexicon)
+    models = ModelSet(spec, lexicon, None, entities)
     models.add(None, state)
     return models

@@ -9,7 +9,8 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Records, records
 from ocostream.compiler.jit import compiled
 
-_MEMORY = 1000.0  # values
+_MEMORY, _STEADY = 1000.0, 32768.0  # values
+_VAST = 32.0  # a factor
 _USUAL, _FAR, _FARTHEST = 4.0, 10.0, 1000.0  # in units
 _RUN, _BLOCK, _SMALL = 8.0, 256.0, 0.7
 
@@ -54,6 +55,23 @@ class RunningUnit(NamedTuple):
             totals.largest = 0.0
         return math.copysign(measured, value)
 
+    def steady_size(self) -> float:
+        return float(self.totals[0].steady)
+
+    def measure_steadily(self, value: float) -> float:
+        """Do as `measure` does, in a unit that follows only a lasting or a vast change.
+
+        Where a whole label is learnt, and not a residual, it must mean the same in every season.
+        """
+        totals, size = self.totals[0], self.size()
+        value = self.measure(value) * (size or self.size())
+        if totals.unit == 0.0:
+            return 0.0
+        totals.values += 1.0
+        steady = min(max(totals.steady, totals.unit / _VAST), totals.unit * _VAST)
+        totals.steady = steady + (totals.unit - steady) / min(totals.values / 2.0 + 0.5, _STEADY)
+        return float(value / totals.steady)
+
     def restart(self, size: float) -> None:
         totals = self.totals[0]
         totals.unit = size
@@ -61,4 +79,5 @@ class RunningUnit(NamedTuple):
 
 
 def running_unit() -> RunningUnit:
-    return RunningUnit(records(1, unit=0.0, count=0.0, peak=0.0, run=0.0, largest=0.0))
+    names = "unit", "count", "peak", "run", "largest", "steady", "values"
+    return RunningUnit(records(1, **dict.fromkeys(names, 0.0)))

@@ -39,6 +39,8 @@ class Earlier(NamedTuple):
 Examples = Annotated[Ints, Column(np.int64)]
 """A column of every base stage: how many rows the model had learnt when it served this one."""
 
+_SERVED = ("prediction", "margin", "log_probabilities")
+
 Layout = Mapping[str, Column]
 """A model's columns, in the order of their stages, under names such as "trees.margin"."""
 
@@ -80,10 +82,17 @@ def unserved(layout: Layout, count: int, *, has_late_labels: bool) -> Served:
 
 
 def fitted(layout: Layout, given: Mapping[str, Array], count: int) -> Served:
-    """Return a copy of the columns that the layout has. What they lack is blank."""
-    served = Served()
+    """Return a copy of the columns that the layout has.
+
+    One that they lack is blank, unless it takes an earlier column's place and so repeats that.
+    """
+    served, latest = Served(), dict[str, Array]()
     for name, column in layout.items():
         served[name] = values = np.full((count, *column.shape), column.blank, column.dtype)
+        field = name.partition(".")[2]
+        if name not in given and field in _SERVED and field in latest:
+            values[:] = latest[field]
+        latest[field] = values
         if name in given:
             if given[name].ndim != values.ndim or len(given[name]) != count:
                 raise ValueError(f"the pending rows' {name} has the wrong shape")

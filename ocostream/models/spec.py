@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ocostream.core.limits import MAX_ENTITIES
 from ocostream.core.losses import Objective
+from ocostream.features.entity_rows import Entity
 from ocostream.recipes.base import Recipe
 
 
@@ -16,3 +18,5 @@ class ModelSpec:
     trees: bool = False
     class_objective: Objective | None = None
     """Among many classes, that of each one's model of itself against the rest."""
+    entities: tuple[Entity, ...] = ()
+    max_entities: int = MAX_ENTITIES

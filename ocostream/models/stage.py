@@ -8,7 +8,7 @@ from __future__ import annotations
 import abc
 import functools
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any, ClassVar, NamedTuple, get_type_hints
 
 from ocostream.checkpoint import State
@@ -16,6 +16,7 @@ from ocostream.compiler.arrays import Ints
 from ocostream.compiler.pinned import Pinned
 from ocostream.features import Encoded, Lexicon
 from ocostream.models.explanations.contributions import Contributions
+from ocostream.models.history.entities import Entities
 from ocostream.models.served import Column, Earlier, Served
 from ocostream.models.spec import ModelSpec
 from ocostream.models.steps import StepBatch, pin
@@ -28,6 +29,8 @@ class Shared(NamedTuple):
     lexicon: Lexicon
     lock: threading.RLock
     """Held to read or change a model: even a prediction writes to its scratch arrays."""
+    entities: Entities | None
+    earlier: Mapping[str, Stage]
 
 
 class Stage(abc.ABC):
@@ -46,7 +49,7 @@ class Stage(abc.ABC):
     """Whether it lets go of the lock in the midst of learning, so that no prediction waits."""
 
     def __init__(self, shared: Shared, initial: State | None) -> None:
-        self.spec, self.lexicon, self.lock = shared
+        self.spec, self.lexicon, self.lock = shared[:3]
         self.initial = initial
 
     @staticmethod

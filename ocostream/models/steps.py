@@ -15,7 +15,10 @@ from ocostream.features.raw import RawRows
 
 PREDICT, LEARN = 1, 2
 SEE, MEASURE = 4, 8
-"""In a task, a step may also see that a label has come, or score what its event was served."""
+"""A step may also show history that a label has come, or score what its event was served."""
+COUNT, AGAIN = 16, 32
+"""With PREDICT: the event enters history; or it keeps the history that it was once served."""
+AT_ONCE = PREDICT | COUNT | SEE | LEARN | MEASURE
 
 Columns = TypeVar("Columns")
 
@@ -31,9 +34,15 @@ class Steps(NamedTuple):
     def span(self, start: int, stop: int) -> Steps:
         return Steps(self.row[start:stop], self.model[start:stop], self.action[start:stop])
 
+    def only(self, actions: int) -> Steps:
+        """Return the steps that take any of these actions, and with no others."""
+        action = self.action & np.int8(actions)
+        kept = slice(None) if action.all() else action > 0
+        return Steps(self.row[kept], self.model[kept], action[kept])
+
     def by_model(self, n_models: int) -> Steps:
         """Models are independent, so each may take its steps together, while it is in cache."""
-        if n_models <= 1:
+        if n_models <= 1 or (self.model[1:] >= self.model[:-1]).all():
             return self
         order = np.argsort(self.model.astype(np.min_scalar_type(n_models)), kind="stable")
         return Steps(self.row[order], self.model[order], self.action[order])

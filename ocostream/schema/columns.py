@@ -11,6 +11,7 @@ import msgspec
 from ocostream.errors import InputError
 
 MAX_CROSSED_COLUMNS = 4
+MAX_ENTITY_KINDS = 8  # the trees can name no more columns
 
 _PREDICTION_FIELDS = ("prediction", "probability", "lower", "upper", "examples", "reasons")
 
@@ -40,6 +41,7 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     calendar: tuple[str, ...] = ()
     timezone: str | None = None
     crosses: tuple[tuple[str, ...], ...] = ()
+    entities: tuple[str | tuple[str, ...], ...] = ()
 
     def __post_init__(self) -> None:
         for name, default in zip(self.__struct_fields__[1:], self.__struct_defaults__, strict=True):
@@ -56,11 +58,39 @@ class Columns(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InputError(f'`root` is a path such as "payload.after", not {self.root!r}')
         self._check_readings()
         self._check_times()
+        self._check_entities()
 
     @property
     def derived_from(self) -> tuple[str, ...]:
         """The columns that words, parts of times and crosses are made from."""
         return (*self.text, *self.calendar, *(name for cross in self.crosses for name in cross))
+
+    @property
+    def entity_columns(self) -> tuple[tuple[str, ...], ...]:
+        """The columns of each entity. The same columns in another order are the same entity."""
+        found = {frozenset(_listed(entity)): _listed(entity) for entity in reversed(self.entities)}
+        return tuple(reversed(found.values()))
+
+    def _check_entities(self) -> None:
+        entities = self.entity_columns
+        if len(entities) > MAX_ENTITY_KINDS:
+            raise InputError(
+                f"`entities` lists {len(entities)}, and the limit is {MAX_ENTITY_KINDS}"
+            )
+        for entity in entities:
+            shown = msgspec.json.encode(entity if entity[1:] else "".join(entity)).decode()
+            if not (0 < len(entity) <= MAX_CROSSED_COLUMNS and all(map(str.strip, entity))):
+                raise InputError(
+                    f"each of `entities` is a column, or lists up to {MAX_CROSSED_COLUMNS}, "
+                    f"unlike {shown}"
+                )
+            if self.target in entity:
+                raise InputError(f"the target {self.target!r} cannot name an entity")
+            if self.key == "@partition" and "@key" not in entity:
+                raise InputError(
+                    f'with key = "@partition", each worker would see only a part of the history of '
+                    f'{shown}. Make "@key" the entity, or drop `key`'
+                )
 
     def _check_readings(self) -> None:
         kinds = {"categorical": self.categorical, "numeric": self.numeric, "text": self.text}

@@ -19,11 +19,14 @@ class EventEncoder(Encoder):
         self._schema, self._learn = schema, learn
 
     def dicts(self, rows: Sequence[Features]) -> Encoded:
-        return encode_dicts([self._schema.read_event(row, learn=self._learn) for row in rows])
+        flats = list(map(self._schema.values_of, rows))
+        encoded = encode_dicts([self._schema.read_flat(flat, learn=self._learn) for flat in flats])
+        return encoded._replace(entities=self._schema.read_entities(flats))
 
     def columns(self, columns: Mapping[Any, Any], count: int) -> Encoded:
         # A program that only passes dicts never pays for importing Arrow.
         from ocostream.arrow.columns import plain
+        from ocostream.schema.batch.entities import read_entities
         from ocostream.schema.batch.features import read_features
         from ocostream.schema.batch.flat import FlatBatch
         from ocostream.schema.batch.records import batch_of
@@ -31,7 +34,8 @@ class EventEncoder(Encoder):
         rows = batch_of({str(name): plain(column) for name, column in columns.items()})
         batch = FlatBatch(rows, self._schema.selector)
         features = read_features(self._schema, batch, learn=self._learn)
+        entities = read_entities(batch)
         if batch.rejects:
             row, column, reason, detail = min(batch.rejects, key=lambda reject: reject.row)
             raise RejectError(reason, detail, column, row)
-        return features.encode(batch.accepted)
+        return features.encode(batch.accepted)._replace(entities=entities)

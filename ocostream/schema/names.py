@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from ocostream.features.entity_rows import id_columns
 from ocostream.schema import calendar
 from ocostream.schema.cleaning import Classes, Cleaner
 from ocostream.schema.columns import Columns
@@ -67,7 +68,8 @@ class ColumnSelector:
         measured = {*filter(None, (columns.target, columns.time, columns.weight, *self.others))}
         self.roles = self.echoed | measured
         self.parts = {f"{name}.{part}" for name in columns.calendar for part in calendar.LABELS}
-        self.needed = self.roles.union(columns.derived_from) - self.parts
+        self.id_columns = id_columns(columns.entity_columns)
+        self.needed = self.roles.union(columns.derived_from, self.id_columns) - self.parts
         """The columns that are read even if they are no features."""
         kinds = (*columns.categorical, *columns.numeric)
         self.named = self.needed.union(kinds, columns.ignore, columns.features) - self.parts

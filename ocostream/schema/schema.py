@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
 
 from ocostream.errors import InputError
+from ocostream.features.entity_rows import EntityRows
 from ocostream.schema.columns import Columns
 from ocostream.schema.event import derived, values
+from ocostream.schema.event.entities import entity_rows, read_sighting
 from ocostream.schema.kinds import NUMBERS, Votes, vote_of
 from ocostream.schema.names import MAX_COLUMNS, ColumnSelector, FlatEvent
 from ocostream.schema.rejects import RejectError
@@ -63,9 +65,18 @@ class Schema:
 
     def read_event(self, event: Mapping[Any, Any], *, learn: bool) -> dict[Any, Any]:
         """Return an event's features, with text for categories. Only `learn` changes anything."""
+        return self.read_flat(self.values_of(event), learn=learn)
+
+    def values_of(self, event: Mapping[Any, Any]) -> FlatEvent:
         if not isinstance(event, dict | Mapping):
             raise InputError(f"a row is a dict from names to values, not a {type(event).__name__}")
-        return self.read_flat(self.selector.values_of(event), learn=learn)
+        return self.selector.values_of(event)
+
+    def read_entities(self, flats: Sequence[FlatEvent]) -> EntityRows | None:
+        """Return these events' times and entities, or None if there are none."""
+        if not (self.selector.id_columns and flats):
+            return None
+        return entity_rows([read_sighting(self.selector, flat) for flat in flats])
 
     def read_flat(self, flat: FlatEvent, *, learn: bool) -> dict[Any, Any]:
         """Like `read_event`, given what `ColumnSelector.values_of` made of the event."""

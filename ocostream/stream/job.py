@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
+from ocostream.core.limits import BYTES_AN_ENTITY, MAX_ENTITIES
 from ocostream.errors import InputError
 from ocostream.schema.columns import Columns as Columns
 
@@ -22,10 +23,11 @@ MAX_PENDING = 1_000_000
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*")
 _LONGEST_WAIT = 100 * 365 * 86_400
+_MOST_ENTITIES = 1 << 29  # whose buckets an int32 can number
 _LEAST_RATE = 1e-9
 _LINEAR_SETTINGS = {"standardize", "fit_intercept", "max_features"}
 _HOW_TO_SERVE = ("threshold", "negative_rate", "coverage", "learn")
-_SHARD_LIMITS = ("max_keys", "max_idle", "max_megabytes")
+_SHARD_LIMITS = ("max_keys", "max_idle", "max_megabytes", "max_entities")
 _KINDS = {
     "logistic": ("ParameterFreeClassifier", _LINEAR_SETTINGS),
     "hinge": ("HingeClassifier", _LINEAR_SETTINGS | {"radius"}),
@@ -71,6 +73,7 @@ class Model(_Section, frozen=True):
     learn: bool = True
     max_idle: str | None = None
     max_megabytes: int = MAX_MEGABYTES
+    max_entities: int = MAX_ENTITIES
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS:
@@ -81,7 +84,7 @@ class Model(_Section, frozen=True):
             raise InputError(f"`trees` go with {', '.join(_WITH_TREES)}, not with {self.kind}")
         if self.coverage is not None and self.kind not in ("regression", "experts"):
             raise InputError(f"`coverage` goes with regression or experts, not with {self.kind}")
-        for name in ("max_keys", "max_megabytes"):
+        for name in ("max_keys", "max_megabytes", "max_entities"):
             if getattr(self, name) < 1:
                 raise InputError(f"`{name}` must be at least 1")
         if self.idle_seconds is not None and not 1 <= self.idle_seconds <= _LONGEST_WAIT:
@@ -210,6 +213,9 @@ class Job(_Section, frozen=True, kw_only=True):
         for setting in ("categorical", "text", "calendar", "crosses"):
             if getattr(self.columns, setting) and self.model.kind == "experts":
                 raise InputError(f"experts give numbers, so no column can be `{setting}`")
+        if self.columns.entities and not self.model.may_have_trees:
+            kinds = ", ".join(_WITH_TREES)
+            raise InputError(f"`entities` go with {kinds}, not with {self.model.kind}")
         if self.model.max_idle and self.columns.key is None:
             raise InputError("`max_idle` expires keys, and there is no `key` under [columns]")
         if self.labels and self.labels.time and self.columns.time is None:
@@ -234,10 +240,26 @@ class Job(_Section, frozen=True, kw_only=True):
         return bool(self.labels and not self.columns.time and not isinstance(self.labels.wait, str))
 
     @property
+    def spots_repeats(self) -> bool:
+        """Whether history must tell by itself that an event came again, as there is no join."""
+        return bool(self.columns.entities and self.columns.id and not self.labels)
+
+    @property
+    def max_entities(self) -> int:
+        """How many entities a shard remembers. They get at most half of `max_megabytes`."""
+        room = self.model.max_megabytes * 10**6 // (2 * BYTES_AN_ENTITY)
+        return min(self.model.max_entities, room, _MOST_ENTITIES) if self.columns.entities else 0
+
+    @property
     def max_model_bytes(self) -> int:
-        """The share of `max_megabytes` for the keys' models. Waiting events get the rest."""
-        total = self.model.max_megabytes * 10**6
+        """What is left of `max_megabytes` for the keys' models. Waiting events may take half."""
+        total = self.model.max_megabytes * 10**6 - self.max_entities * BYTES_AN_ENTITY
         return 0 if self.columns.key is None else total // 2 if self.labels else total
+
+    @property
+    def max_waiting_bytes(self) -> int:
+        taken = self.max_entities * BYTES_AN_ENTITY + self.max_model_bytes
+        return self.model.max_megabytes * 10**6 - taken
 
     @property
     def label_columns(self) -> tuple[str, ...]:

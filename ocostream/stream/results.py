@@ -62,6 +62,8 @@ class Outcome:
     """How many examples were learnt, from this batch or from earlier ones."""
     label_delays: NDArray[np.float64]
     """For each label that found its event, the seconds (or events) between the two."""
+    history: NDArray[np.float32] | None = None
+    """For each prediction, the features that history served it. `Task.history_names` names them."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,20 @@ class KeyStatus:
     """Past this, nothing is learnt. New keys are rejected a little sooner."""
     expired: int
     """How many were removed for being idle."""
+
+
+@dataclass(frozen=True)
+class HistoryStatus:
+    """What a job with `entities` remembers."""
+
+    entities: Mapping[str, int]
+    """How many records there are, by the entity's name."""
+    capacity: int
+    bytes: int
+    forgotten: int
+    """How many gave up their place to a new entity."""
+    shares: Mapping[str, float]
+    """The weights of the base, the forest and the network in the mix. Many classes have none."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +156,7 @@ class Status:
     """The one class that was learnt, if that is no chance. Of two, "positive" or "negative"."""
     warm_up: int = 0
     """How many of `predictions` came from a model that had learnt nothing. None is scored."""
+    history: HistoryStatus | None = None
 
     @property
     def unscored(self) -> float:

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ocostream.estimators import Estimator
+from ocostream.features import Encoded
 from ocostream.features.dicts import Features, as_number, encode_dicts
 from ocostream.models.explanations.contributions import BASE
 from ocostream.models.explanations.reasons import explain_row
 from ocostream.models.model_set import Key
 from ocostream.schema.event import values
+from ocostream.schema.event.entities import Sighting, entity_rows, read_sighting
 from ocostream.schema.names import ColumnSelector, FlatEvent
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream.process.roles import check_event
@@ -29,6 +31,7 @@ class _Event(NamedTuple):
     key: Key
     features: Features
     returned: dict[str, Any]
+    sighting: Sighting | None = None
 
 
 class Scorer:
@@ -73,7 +76,8 @@ class Scorer:
         shard = shard_of(self._shards, key)
         features = (self._shards[shard].schema or schema).read_flat(flat, learn=False)
         check_event(schema.selector, flat, named)
-        return shard, _Event(row, key, features, _returned(schema.selector, flat))
+        sighting = read_sighting(schema.selector, flat) if schema.selector.id_columns else None
+        return shard, _Event(row, key, features, _returned(schema.selector, flat), sighting)
 
     def _checked(self, event: Features) -> Features:
         """Return a row for an estimator that had no job, and so takes flat rows as they are."""
@@ -93,12 +97,18 @@ def _returned(selector: ColumnSelector, flat: FlatEvent) -> dict[str, Any]:
     return {field: value for field, value in found if value is not None}
 
 
-def _predict(shard: Task | Estimator, events: list[_Event], explain: int) -> list[dict[str, Any]]:
+def _encoded(events: list[_Event]) -> Encoded:
     encoded = encode_dicts([event.features for event in events])
+    sightings = [event.sighting for event in events if event.sighting]
+    return encoded._replace(entities=entity_rows(sightings)) if sightings else encoded
+
+
+def _predict(shard: Task | Estimator, events: list[_Event], explain: int) -> list[dict[str, Any]]:
+    encoded = _encoded(events)
     keys = {key: code for code, key in enumerate(dict.fromkeys(event.key for event in events))}
     codes = np.array([keys[event.key] for event in events])
     with (models := shard.model_set).lock:
-        columns = models.answers(models.score(encoded.rows, list(keys), codes), shard.target)
+        columns = models.answers(models.score(encoded, list(keys), codes), shard.target)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     answers = [
         event.returned | dict(zip(columns, row, strict=True))
@@ -115,7 +125,7 @@ def _explanations(shard: Task | Estimator, events: list[_Event]) -> Iterator[dic
     """Each takes the lock by itself, so that a long array holds up no other request."""
     source = shard.schema.source if shard.schema else None
     for event in events:
-        row = encode_dicts([event.features])
+        row = _encoded([event])
         with shard.model_set.lock:  # removing a key renumbers the others
             models, number = shard.model_set.holder_of(event.key)
             found = explain_row(models, number, row, shard.target, source)

@@ -17,10 +17,13 @@ from ocostream.compiler.arrays import Ints
 from ocostream.errors import CheckpointError, InputError
 from ocostream.estimators import Estimator, from_state
 from ocostream.estimators.intervals import point_model, under_coverage
+from ocostream.features.entity_rows import id_key
 from ocostream.models.model_set import ModelSet
 from ocostream.models.targets import Target
+from ocostream.schema.event import values
 from ocostream.schema.rejects import DELETE_REASON
 from ocostream.schema.schema import Schema
+from ocostream.spelling import did_you_mean
 from ocostream.stream.job import Job
 from ocostream.stream.join import Join
 from ocostream.stream.process.outcomes import joined
@@ -32,7 +35,9 @@ from ocostream.stream.state import warm_start as warm
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.parts import Component, PartSet, StoredTask
 from ocostream.stream.state.progress import Progress, read_task
+from ocostream.stream.state.recent_ids import RecentIds
 from ocostream.stream.state.served_monitor import ServedMonitor
+from ocostream.stream.state.task_history import TaskHistory
 from ocostream.stream.state.task_models import TaskModels, stored_models
 from ocostream.stream.state.task_monitor import TaskMonitor
 
@@ -98,11 +103,24 @@ class Task:
         self._served = ServedMonitor(job, roles.target, is_warm=models.prototype.n_examples > 0)
         self._join = Join(job, assumed, self.model_set) if job.labels else None
         self._limits = KeyLimits(job, models, self._join) if job.columns.key else None
-        listed = progress, models, self._monitor, self._served, self._join, self._limits
-        self._components: list[Component] = [component for component in listed if component]
+        stage = self.model_set.history
+        self._history = TaskHistory(self.model_set, stage) if stage else None
+        recent_ids = RecentIds() if job.spots_repeats else None
+        always: list[Component] = [progress, models, self._monitor, self._served]
+        self._components = always + [
+            each for each in (self._join, self._limits, self._history, recent_ids) if each
+        ]
         self._parts = PartSet(self._components, lambda: progress.consumed)
         self._processor = Processor(
-            job, roles, self._join, models, self._limits, self._monitor, self._served, progress
+            job,
+            roles,
+            self._join,
+            models,
+            self._limits,
+            self._monitor,
+            self._served,
+            progress,
+            recent_ids,
         )
 
     # A scorer reads these three, from a task as from an estimator.
@@ -185,6 +203,7 @@ class Task:
             learning_stopped=self._served.learning_stopped,
             only_class=self._served.only_class(),
             warm_up=self._progress.warm_up,
+            history=self._history.status() if self._history else None,
         )
 
     def keys(self) -> list[str]:
@@ -231,6 +250,34 @@ class Task:
         self._limits.measure()
         return is_held
 
+    def forget_entity(self, column: str, id: str | int) -> bool:
+        """Erase all history under one id, its waiting events, and its name among the features.
+
+        The entities that it names together with other columns go too. Return whether there was any.
+        """
+        columns, history = self.job.selector.id_columns, self.model_set.history
+        if history is None or column not in columns:
+            raise InputError(
+                f"{column!r} is not among the job's `entities`{did_you_mean(column, columns)}"
+            )
+        self._parts.outdate(self._parts.whole())
+        text = values.as_text(id)
+        key = id_key(column, text)
+        erased = history.erase(key) if text else 0
+        if self._join and text:
+            is_its = (self._join.events.served["history.ids"] == key).any(axis=1)
+            self._join.remove_events(is_its)
+            erased += int(is_its.sum())
+        for models in (self.model_set, self._models.prototype.model_set):
+            with models.lock:
+                models.lexicon.forget(column, text)
+        return erased > 0
+
+    def history_names(self, key: str | None = None) -> list[str | None]:
+        """Return what each column of `Outcome.history` means for a key. None is not in use yet."""
+        holder, number = self.model_set.holder_of(key)
+        return holder.history.names(number) if holder.history else []
+
     def forget_pending(self) -> int:
         """Drop every event that waits for a label, and return how many there were."""
         pending = self.status().pending
@@ -241,10 +288,10 @@ class Task:
 
     def _remove_models(self, is_removed: Mask, unmet: Collection[str | None]) -> None:
         self._parts.outdate(self._parts.whole())
-        for component in self._components:
-            component.remove_models(is_removed)
         for key in unmet:
             self.model_set.unmet.pop(key, None)
+        for component in self._components:
+            component.remove_models(is_removed)
 
     def with_models(
         self,
@@ -307,7 +354,7 @@ class Task:
             if job.model.coverage != stored.job.model.coverage:
                 prototype = under_coverage(prototype, job.model.coverage)
             states = stored_models(stored.parts)
-            models = TaskModels(identity.with_max_features(job, stored.job, prototype, states))
+            models = TaskModels(identity.under_limits(job, stored.job, prototype, states))
             now = models.model_set.stages
             changed = [name for name in now if now[name].settings() != before.get(name)]
             task = cls.__new__(cls)
@@ -393,5 +440,5 @@ def _joins_alike(job: Job, earlier: Job) -> bool:
 def _layout(job: Job) -> tuple[object, ...]:
     """Return the settings that parts other than the job's own depend on."""
     of_meter = job.window, job.baselines, job.model.threshold
-    of_models = job.model.max_features, job.model.coverage
-    return of_meter, job.labels, job.counts_events, of_models
+    of_models = job.model.max_features, job.model.coverage, job.columns.entities, job.max_entities
+    return of_meter, job.labels, job.counts_events, job.spots_repeats, of_models

@@ -28,7 +28,7 @@ def explain_row(
     """
     found = one_margin([], [], 0.0)
     with models.lock:
-        served = models.score(row.rows, [models.keys[number]], np.zeros(1, np.int64))
+        served = models.score(row, [models.keys[number]], np.zeros(1, np.int64))
         for stage in models.stages.values():
             found = stage.explain(number, row, found)
     if target.has_many_classes:

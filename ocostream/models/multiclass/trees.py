@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,12 @@ class BoostedClassColumns(NamedTuple):
     outputs: Annotated[Singles, Column(np.float32)]
     memo: Annotated[Singles, Column(np.float32, is_for_late_labels=True)]
 
+    def complete(self, booster: Booster, t: int) -> None:
+        """Add to a row's description. The raw row is all that these trees read."""
+
 
 class ClassTreeStage(BoosterStage):
-    Columns = BoostedClassColumns
+    Columns: ClassVar[type[tuple[Any, ...]]] = BoostedClassColumns
 
     @staticmethod
     def is_wanted(spec: ModelSpec) -> bool:
@@ -66,7 +69,9 @@ def _boost_classes(
             return i, needed
         for k in range(len(offsets)):  # a class that was met since had about one row's chance
             offsets[k] = own.offsets[t, k] if k < count else -math.log(booster.rows() + 2.0)
-        booster.look_up(raw, offsets, memo[: 0 if action & PREDICT else len(memo)])
+        booster.describe(raw, memo[: 0 if action & PREDICT else len(memo)])
+        own.complete(booster, t)
+        booster.look_up(offsets)
         if action & PREDICT:
             booster.remember(memo)
             for k in range(len(logs)):

@@ -12,31 +12,29 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Floats, Records, Singles, all_within, records
 from ocostream.compiler.cpu import non_negative
 from ocostream.compiler.jit import compiled
-from ocostream.core.losses import LOGISTIC, QUANTILE, SOFTMAX, SQUARED
+from ocostream.core.losses import LOGISTIC, SOFTMAX, SQUARED
 from ocostream.core.table import ABSENT
 from ocostream.core.vectors import bounded
+from ocostream.features.keys import chance
 from ocostream.features.lexicon import Sources
 from ocostream.features.raw import RawRow
 from ocostream.models.running_unit import RunningUnit, running_unit
-from ocostream.models.trees.columns import MAX_TEXT_COLUMNS, TreeColumns, single, tree_columns
+from ocostream.models.trees.columns import MAX_TEXT_COLUMNS, TreeColumns, single
 from ocostream.models.trees.derivatives import TreeLoss
 from ocostream.models.trees.forest import ADDED, GROWN, SUM_HESSIANS, Forest, forest
 from ocostream.models.trees.label_range import LabelRange, label_range
+from ocostream.models.trees.settings import TreeSettings
 from ocostream.models.trees.staleness import DriftDetector, drift_detector
 from ocostream.models.trees.trust import MOST_TRUST, Trust, trust
-from ocostream.models.trees.window import WINDOW, Window, window
+from ocostream.models.trees.window import MISSING, WINDOW, Window, window
 from ocostream.models.units import WeightUnit, weight_unit
 
 MEMO_WIDTH = 2 * MAX_TEXT_COLUMNS
 FIRST_TREE, FEWEST_ROWS_A_TREE = 16, 4  # rows
-# A class's trees are fitted on top of this share of its linear margin, which is often too sure.
-OFFSET_SHARE = 0.6
-L2_FOR_LEAVES = np.float32(2.0)  # added to a leaf's sum of hessians
 
-# The trees and their depth. A label of two classes tells least, and more trees did no better on it.
-_FORESTS = {LOGISTIC: (64, 7), SQUARED: (128, 7), QUANTILE: (128, 7), SOFTMAX: (128, 8)}
 _FAR = 10.0  # units
 _RANKED_LABELS = 32
+_ROWS_ALL_KEPT, _ERROR_ALWAYS_KEPT = 4096, 0.125
 _SPREAD_MEMORY = 500.0  # rows
 
 
@@ -57,6 +55,7 @@ class Booster(NamedTuple):
     """
 
     loss: Annotated[TreeLoss, "loss"]
+    settings: Annotated[TreeSettings, "settings"]
     columns: Annotated[TreeColumns, "columns"]
     window: Annotated[Window, "window"]
     forest: Annotated[Forest, "forest"]
@@ -91,7 +90,15 @@ class Booster(NamedTuple):
 
     def output_scale(self) -> float:
         """Return what an output is multiplied by before it is added to its offset."""
-        return self.trust.level() * (1.0 if self.has_classes() else self.residual_unit.size())
+        return self.trust.level() * (1.0 if self.has_classes() else self.unit())
+
+    def unit(self) -> float:
+        unit = self.residual_unit
+        return unit.steady_size() if self.settings.is_steady else unit.size()
+
+    def offset_weight(self) -> float:
+        """Return the share of an offset that is left in the margin."""
+        return 1.0 - self.has_classes() * (1.0 - self.settings.offset_share) * self.trust.level()
 
     def has_room(self, raw: RawRow) -> bool:
         return min(self.age() + 1, WINDOW) <= len(self.window.labels) and self.columns.has_room(raw)
@@ -103,13 +110,23 @@ class Booster(NamedTuple):
     def is_due(self) -> bool:
         return bool(self.rows() >= self.totals[0].due) and not self.drift.is_warning()
 
-    def look_up(self, raw: RawRow, offsets: Floats, memo: Singles) -> None:
-        """Find a row's leaves. A `memo` from `remember` gives its categories as they were then."""
-        x, texts, margins = self.scratch_row, self.columns.texts, self.columns.margins
+    def describe(self, raw: RawRow, memo: Singles) -> None:
+        """Read a raw row. A `memo` from `remember` gives its categories as they were then."""
+        x, texts = self.scratch_row, self.columns.texts
         self.columns.fill(raw, x)
         for k in range(len(memo) // 2):
             if texts[k] != ABSENT:
                 x[texts[k]], x[texts[k] + 1] = memo[2 * k], memo[2 * k + 1]
+
+    def give(self, values: Singles, first: int) -> None:
+        """Set the row's columns from `first` on. NaN is a gap."""
+        x = self.scratch_row[first:]
+        for k in range(min(len(values), len(x))):
+            x[k] = MISSING if math.isnan(values[k]) else values[k]
+
+    def look_up(self, offsets: Floats) -> None:
+        """Find the leaves of the row that was described, given the earlier stage's margins."""
+        x, margins = self.scratch_row, self.columns.margins
         for k in range(min(len(offsets), len(margins))):
             if margins[k] != ABSENT:
                 x[margins[k]] = single(offsets[k])
@@ -134,7 +151,7 @@ class Booster(NamedTuple):
     def output(self, k: int, offset: float) -> float:
         """Return one output of the row that was looked up."""
         total = float(self.scratch_sums[k, 0] + self.scratch_sums[k, 1])
-        return total - (1.0 - OFFSET_SHARE) * offset if self.has_classes() else total
+        return total - self.has_classes() * (1.0 - self.settings.offset_share) * offset
 
     def learn(
         self,
@@ -150,12 +167,14 @@ class Booster(NamedTuple):
 
         `correction` is what would have brought the linear prediction into the labels' range.
         """
-        code, count, share = self.code(label), len(offsets), OFFSET_SHARE
+        code, count, share = self.code(label), len(offsets), self.settings.offset_share
         weight = self.weight_unit.relative(weight)
         if not self.has_classes():
             self.learn_range(offsets[0], correction, label, weight)
             # The first residual is the label's distance from zero, which tells nothing.
-            label, share = self.residual_unit.measure((label - offsets[0]) * (self.rows() > 0)), 0.0
+            label, share = (label - offsets[0]) * (self.rows() > 0), 0.0
+            unit = self.residual_unit
+            label = unit.measure_steadily(label) if self.settings.is_steady else unit.measure(label)
         point = self.scratch_point
         margins, slopes, hessians = point[0, :count], point[1, :count], point[2, :count]
         point[3, 0, 0] = label
@@ -176,17 +195,30 @@ class Booster(NamedTuple):
         for k in range(count):
             slope += slopes[k, 0] * outputs[k]
         self.trust.learn(weight * slope)
-        self.totals[0].is_stale = self.drift.observe(weight * linear_error, weight * grown_error)
+        if self.settings.heals:
+            is_stale = self.drift.observe(weight * linear_error, weight * grown_error)
+            self.totals[0].is_stale = is_stale
 
-        t = self.age() % WINDOW
-        self.window.put(t, self.scratch_row, self.columns.width())
-        self.window.labels[t], self.window.weights[t] = label, weight
+        t, kept = self.age() % WINDOW, self.chance_to_keep(slopes)
+        is_kept = chance(self.rows(), 0) < kept
+        if is_kept:
+            self.window.put(t, self.scratch_row, self.columns.width())
+            self.window.labels[t], self.window.weights[t] = label, weight / kept
+        self.totals[0].forgotten += not is_kept
         for k in range(count):
-            self.window.margins[k, t] = share * offsets[k] + self.scratch_sums[k, 0]
-            margins[k, 0] = self.window.margins[k, t] + self.scratch_sums[k, 1]
+            margins[k, 0] = share * offsets[k] + self.scratch_sums[k, 0]
+            if is_kept:
+                self.window.margins[k, t] = margins[k, 0]
+            margins[k, 0] += self.scratch_sums[k, 1]
         self.loss.differentiate(margins, point[3, 0], self.totals[0].spread, slopes, hessians)
         self.step_leaves(slopes, hessians, weight)
         self.columns.learn(raw, code, sources)
+
+    def chance_to_keep(self, slopes: Singles) -> float:
+        """Most rows of a common class teach little. A sample of them lets the window reach back."""
+        if self.loss.kind != LOGISTIC or self.age() < _ROWS_ALL_KEPT:
+            return 1.0
+        return min(self.settings.least_kept + abs(slopes[0, 0]) / _ERROR_ALWAYS_KEPT, 1.0)
 
     def squared_error(self, residual: float, slopes: Singles) -> float:
         """The errors of classes' probabilities are their slopes."""
@@ -205,15 +237,15 @@ class Booster(NamedTuple):
 
     def step_leaves(self, slopes: Singles, hessians: Singles, weight: float) -> None:
         """Take a small Newton step in each of the row's leaves, to keep up between regrowths."""
-        leaves = self.forest.leaves
+        leaves, damping = self.forest.leaves, np.float32(self.settings.leaf_damping)
         for k in range(len(slopes)):
-            pull = np.float32(self.forest.unit() * weight * slopes[k, 0])
+            pull = np.float32(self.settings.leaf_step * self.forest.unit() * weight * slopes[k, 0])
             hessian = np.float32(weight * hessians[k, 0])
             for tree in range(self.trees()):
                 leaf = non_negative(self.scratch_leaves[tree])
                 leaves[tree, leaf, k, SUM_HESSIANS] += hessian
                 leaves[tree, leaf, k, ADDED] -= pull / (
-                    leaves[tree, leaf, k, SUM_HESSIANS] + L2_FOR_LEAVES
+                    leaves[tree, leaf, k, SUM_HESSIANS] + damping
                 )
 
     def note_spread(self, residual: float) -> None:
@@ -253,13 +285,16 @@ class Booster(NamedTuple):
         )
 
 
-def booster(loss: TreeLoss, max_features: int, capacity: Capacity) -> Booster:
-    features, width, rows, outputs = capacity
-    size, depth = _FORESTS[loss.kind]
+def booster(
+    loss: TreeLoss, settings: TreeSettings, columns: TreeColumns, capacity: Capacity
+) -> Booster:
+    _, width, rows, outputs = capacity
+    size, depth = settings[:2]
     trees = min(rows // FEWEST_ROWS_A_TREE, size)
     return Booster(
         loss,
-        tree_columns(features, max_features),
+        settings,
+        columns,
         window(rows, width, outputs),
         forest(size, depth, trees, outputs),
         trust(MOST_TRUST),
@@ -268,7 +303,16 @@ def booster(loss: TreeLoss, max_features: int, capacity: Capacity) -> Booster:
         running_unit(),
         weight_unit(),
         np.zeros(_RANKED_LABELS),
-        records(1, grown=0.0, due=FIRST_TREE, spread=0.0, forgotten=0.0, hurried=0.0, is_stale=0.0),
+        records(
+            1,
+            grown=0.0,
+            due=FIRST_TREE,
+            spread=0.0,
+            forgotten=0.0,
+            hurried=0.0,
+            is_stale=0.0,
+            mean_label=0.0,  # kept only by a forest that stands on a constant
+        ),
         np.zeros(outputs),
         np.zeros(outputs),
         np.zeros(width, np.float32),

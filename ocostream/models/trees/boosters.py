@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
 from ocostream.checkpoint import State, restore, stored, to_state
-from ocostream.compiler.arrays import Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.compiler.jit import Kernel
 from ocostream.compiler.pinned import Pinned
 from ocostream.core.growth import carry_over
-from ocostream.core.losses import KINDS, QUANTILE
 from ocostream.core.table import ABSENT, reindex
 from ocostream.features import RawRow
 from ocostream.models.explanations.contributions import Contributions
@@ -22,12 +21,13 @@ from ocostream.models.footprint import nest_bytes
 from ocostream.models.stage import Shared, Stage
 from ocostream.models.steps import StepBatch
 from ocostream.models.targets import MAX_CLASSES
-from ocostream.models.trees.booster import OFFSET_SHARE, Booster, Capacity, booster
-from ocostream.models.trees.columns import MAX_COLUMNS, admit, spans
-from ocostream.models.trees.derivatives import TreeLoss
+from ocostream.models.trees.booster import Booster, Capacity, booster
+from ocostream.models.trees.columns import MAX_COLUMNS, admit, spans, tree_columns
+from ocostream.models.trees.derivatives import tree_loss
 from ocostream.models.trees.healing import heal
 from ocostream.models.trees.paths import parts_by_column
 from ocostream.models.trees.regrowth import Workspace, plant, regrow, workspace
+from ocostream.models.trees.settings import TreeSettings, on_a_linear_model
 from ocostream.models.trees.window import WINDOW, recut_due
 
 _TREES = stored("trees")
@@ -42,19 +42,26 @@ class BoosterStage(Stage):
 
     name = "trees"
     needs_names = learns_unlocked = True
+    given = 0
+    """How many columns the stage's loop fills, ahead of those from the raw row."""
+    max_columns = MAX_COLUMNS
+    left_out = np.zeros(0, np.int64)
 
     def __init__(self, shared: Shared, initial: State | None) -> None:
         super().__init__(shared, initial)
-        objective = self.spec.objective
-        kind = QUANTILE if objective.loss == "absolute" else KINDS[objective.loss]
-        self._loss = TreeLoss(kind, float(objective.quantile))
+        self._loss = tree_loss(self.spec.objective)
         self._max_features = self.spec.max_features + MAX_COLUMNS  # text columns are listed too
-        self.boosters: Pinned[Booster] = Pinned(self._fresh(Capacity()))
+        self.boosters: Pinned[Booster] = Pinned(self._fresh(Capacity(width=self.given)))
         self.boosters.clear()
         self._entries: dict[str, Any] = {}  # weak, or river would count shared code as our memory
 
     def add(self, state: State | None) -> None:
-        self.boosters.append(self._fresh(Capacity()) if state is None else self._restored(state))
+        is_new = state is None or state.get("settings") != self.settings()
+        fresh = Capacity(width=self.given)
+        self.boosters.append(self._fresh(fresh) if is_new else self._restored(state or {}))
+
+    def tree_settings(self) -> TreeSettings:
+        return on_a_linear_model(self._loss.kind)
 
     def keep(self, numbers: Ints) -> None:
         self.boosters.keep(numbers)
@@ -62,9 +69,11 @@ class BoosterStage(Stage):
     def _restored(self, state: State) -> Booster:
         fields = _TREES.fields(state)
         capacity = Capacity(**fields["capacity"])
-        most = Capacity(2 * self._max_features + 2**27, MAX_COLUMNS, WINDOW, MAX_CLASSES)
-        if capacity.outputs < 1 or not all(
-            0 <= size <= limit for size, limit in zip(capacity, most, strict=True)
+        most = Capacity(2 * self._max_features + 2**27, self.max_columns, WINDOW, MAX_CLASSES)
+        if (
+            capacity.outputs < 1
+            or capacity.width < self.given
+            or not all(0 <= size <= limit for size, limit in zip(capacity, most, strict=True))
         ):
             raise ValueError(f"the stored trees have the impossible size {capacity}")
         found = self._fresh(capacity)
@@ -74,36 +83,54 @@ class BoosterStage(Stage):
 
     def state(self, number: int) -> State:
         found = self.boosters[number]
-        return _TREES.tag({"capacity": found.capacity()._asdict(), "arrays": to_state(found)})
+        fields = {"capacity": found.capacity()._asdict(), "arrays": to_state(found)}
+        return _TREES.tag({**fields, "settings": self.settings()})
 
     def bytes_of(self, number: int) -> int:
         found = self.boosters[number]
         features = found.columns.table.size()  # the room for them depends on the batches
         return nest_bytes((found.window, found.forest)) + _BYTES_A_FEATURE * features
 
-    def with_trees(self, number: int, linear: Contributions) -> Contributions:
-        """Give what each split changed to the column that it split on, for the row just predicted.
+    def sources(self, number: int) -> list[tuple[Hashable, slice]]:
+        """Return the name behind each span of one model's columns, the margins aside."""
+        found = spans(self.boosters[number].columns)
+        return [(self.lexicon.column(key), span) for key, span in found]
 
-        A split on a linear margin goes to the columns that moved that margin the way it went.
+    def by_source(
+        self, number: int, parts: Floats, base: Floats, earlier: Contributions
+    ) -> Contributions:
+        """Give what each of the trees' columns adds to each margin to the name behind the column.
+
+        An earlier margin's part goes to the names that moved that margin the way it went.
         """
-        booster, count = self.boosters[number], len(linear.base)
-        if not (scale := booster.output_scale()):
-            return linear
-        splits, roots = parts_by_column(booster.forest, booster.trees(), booster.scratch_row[None])
-        splits, sources = scale * splits[0, :, :count], list(spans(booster.columns))
-        parts = np.array([splits[span].sum(axis=0) for _, span in sources]).reshape(-1, count)
-        columns = [self.lexicon.column(key) for key, _ in sources]
-        trees = Contributions(columns, parts, scale * roots[:count])
-        total = linear.times(1.0 - booster.has_classes() * (1.0 - OFFSET_SHARE) * scale)
-        for k, place in enumerate(booster.columns.margins[:count].tolist()):
+        sources, count = self.sources(number), len(base)
+        named = np.array([parts[span].sum(axis=0) for _, span in sources]).reshape(-1, count)
+        passed = earlier.times(0.0)
+        for k, place in enumerate(self.boosters[number].columns.margins[:count].tolist()):
             if place != ABSENT:
-                moves = linear.parts[:, k]
+                moves = earlier.parts[:, k]
                 pushes = np.maximum(moves * np.sign(moves.sum()), 0.0)
                 if pushes.any():
-                    total.parts[...] += np.outer(pushes / pushes.sum(), splits[place])
+                    passed.parts[...] += np.outer(pushes / pushes.sum(), parts[place])
                 else:
-                    total.base[...] += splits[place]
-        return total.plus(trees).merged()
+                    passed.base[...] += parts[place]
+        return passed.plus(Contributions([name for name, _ in sources], named, base))
+
+    def trees_alone(self, number: int, earlier: Contributions) -> Contributions:
+        """Give what each split changed to the column it split on, for the row just predicted."""
+        booster, count = self.boosters[number], len(earlier.base)
+        splits, roots = parts_by_column(booster.forest, booster.trees(), booster.scratch_row[None])
+        found = self.by_source(number, splits[0, :, :count], roots[:count], earlier)
+        return found.times(booster.output_scale())
+
+    def with_trees(self, number: int, earlier: Contributions) -> Contributions:
+        """Explain the margins that the trees make of these offsets."""
+        booster = self.boosters[number]
+        if not booster.output_scale():
+            return earlier
+        return (
+            earlier.times(booster.offset_weight()).plus(self.trees_alone(number, earlier)).merged()
+        )
 
     def _run(
         self, loop: Kernel[..., Any], batches: Pinned[StepBatch[Any]], start: int, stop: int
@@ -161,7 +188,10 @@ class BoosterStage(Stage):
                 self.boosters[number] = larger
 
     def _fresh(self, capacity: Capacity) -> Booster:
-        return booster(self._loss, self._max_features, capacity)
+        columns = tree_columns(
+            capacity.features, self._max_features, self.given, self.max_columns, self.left_out
+        )
+        return booster(self._loss, self.tree_settings(), columns, capacity)
 
     def _bound(self, kernel: Any, arguments: tuple[object, ...]) -> Callable[..., Any]:
         if kernel.__name__ not in self._entries:

@@ -19,12 +19,12 @@ from ocostream.compiler.arrays import Ints, Records, Singles, all_within, record
 from ocostream.compiler.cpu import non_negative
 from ocostream.compiler.jit import compiled, inlined
 from ocostream.core.table import ABSENT, KeyTable, key_table
-from ocostream.features.keys import is_category
+from ocostream.features.keys import is_among, is_category
 from ocostream.features.lexicon import Sources
 from ocostream.features.raw import RawRow
 from ocostream.models.trees.window import MISSING
 
-MAX_COLUMNS = 128
+MAX_COLUMNS, WIDEST = 128, 256  # of a raw row; and with history, as a byte must name each
 MAX_TEXT_COLUMNS = 32
 MAX_MARGIN_COLUMNS = 32
 
@@ -46,6 +46,7 @@ class TreeColumns(NamedTuple):
     """`table` holds numbers, categories, and the text columns that categories come from."""
 
     max_features: int
+    max_columns: int
     table: Annotated[KeyTable, "table"]
     features: Annotated[Records, "features"]
     texts: Annotated[Ints, "texts"]
@@ -53,6 +54,8 @@ class TreeColumns(NamedTuple):
     margins: Annotated[Ints, "margins"]
     """The column of each output's linear margin, or ABSENT."""
     totals: Annotated[Records, "totals"]
+    scratch_left_out: Ints
+    """The keys of the user's columns that get no place."""
 
     def width(self) -> int:
         return int(self.totals[0].width)
@@ -86,7 +89,7 @@ class TreeColumns(NamedTuple):
             elif feature.column != ABSENT:
                 column = int(feature.column)
                 x[column] = single(value)
-                if feature.kind == TIME and _EARLIEST < value < _LATEST:
+                if feature.kind == TIME and may_be_a_time(value):
                     days = value / _DAY
                     x[column + 1], x[column + 2] = days % 1.0, (days + 3.0) % 7.0 // 1.0
                     x[column + 3] = days % _YEAR
@@ -113,7 +116,7 @@ class TreeColumns(NamedTuple):
                 feature = self.features[int(feature.source)]
             if feature.column == ABSENT:
                 feature.count += 1.0
-                feature.times += _EARLIEST < value < _LATEST
+                feature.times += may_be_a_time(value)
                 feature.total += (1.0 * (value > feature.last) - (value < feature.last)) * (
                     code - totals.mean_code
                 )
@@ -123,12 +126,12 @@ class TreeColumns(NamedTuple):
 
     def add(self, key: int, sources: Sources) -> int:
         """Return a new feature's position, or ABSENT if there is no room or it has no name."""
-        if self.table.room() < 2:
+        if self.table.room() < 2 or is_among(key, self.scratch_left_out):
             return ABSENT
         kind, source = NUMBER, ABSENT
         if is_category(key):
             named = sources.table.find(key)
-            if named == ABSENT:
+            if named == ABSENT or is_among(sources.columns[named], self.scratch_left_out):
                 return ABSENT
             text_key = sources.columns[named] | 1  # the column may hold numbers too
             kind, source = CATEGORY, self.table.find(text_key)
@@ -170,6 +173,11 @@ def single(value: float) -> float:
 
 
 @inlined
+def may_be_a_time(value: float) -> bool:
+    return _EARLIEST < value < _LATEST
+
+
+@inlined
 def _is_common(count: Any, rows: Any) -> Any:
     return (count >= _FEWEST_SIGHTINGS) & (count >= _RAREST * rows)
 
@@ -181,7 +189,7 @@ def admit(columns: TreeColumns, outputs: int) -> None:
     """
     totals, features = columns.totals[0], columns.features[: columns.table.size()]
     for output in np.flatnonzero(columns.margins[:outputs] == ABSENT):
-        if totals["width"] < MAX_COLUMNS:
+        if totals["width"] < columns.max_columns:
             columns.margins[output] = totals["width"]
             totals["width"] += 1
     waiting = (features["kind"] != CATEGORY) & (features["column"] == ABSENT)
@@ -193,13 +201,13 @@ def admit(columns: TreeColumns, outputs: int) -> None:
     order = np.arange(len(positions))
     totals["has_candidates"] = False
     too_many_texts = (kinds == TEXT).sum() > (columns.texts == ABSENT).sum()
-    if too_many_texts or totals["width"] + WIDTHS[kinds].sum() > MAX_COLUMNS:
+    if too_many_texts or totals["width"] + WIDTHS[kinds].sum() > columns.max_columns:
         if totals["rows"] < _ROWS_TO_CHOOSE:
             return
         order = np.argsort(-np.abs(candidates["total"]) / candidates["count"] ** 0.5, kind="stable")
     for position, kind in zip(positions[order].tolist(), kinds[order].tolist(), strict=True):
         feature, free = features[position], np.flatnonzero(columns.texts == ABSENT)
-        if totals["width"] + WIDTHS[kind] > MAX_COLUMNS or (kind == TEXT and not len(free)):
+        if totals["width"] + WIDTHS[kind] > columns.max_columns or (kind == TEXT and not len(free)):
             feature["refused"] = True
             continue
         feature["kind"], feature["column"] = kind, totals["width"]
@@ -218,7 +226,10 @@ def spans(columns: TreeColumns) -> Iterator[tuple[int, slice]]:
         yield int(columns.table.keys[position]), slice(first, first + WIDTHS[kind])
 
 
-def tree_columns(size: int, max_features: int) -> TreeColumns:
+def tree_columns(
+    size: int, max_features: int, given: int, max_columns: int, left_out: Ints
+) -> TreeColumns:
+    """The first `given` columns are for the stage to fill."""
     features = records(
         size,
         kind=0.0,
@@ -234,9 +245,11 @@ def tree_columns(size: int, max_features: int) -> TreeColumns:
     )
     return TreeColumns(
         max_features,
+        max_columns,
         key_table(size),
         features,
         np.full(MAX_TEXT_COLUMNS, ABSENT),
         np.full(MAX_MARGIN_COLUMNS, ABSENT),
-        records(1, width=0.0, rows=0.0, mean_code=0.0, has_candidates=1.0),
+        records(1, width=given, rows=0.0, mean_code=0.0, has_candidates=1.0),
+        left_out,
     )

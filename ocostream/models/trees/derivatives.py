@@ -12,7 +12,7 @@ import numpy as np
 from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Singles
 from ocostream.compiler.jit import compiled, inlined
-from ocostream.core.losses import LOGISTIC, SOFTMAX, SQUARED
+from ocostream.core.losses import KINDS, LOGISTIC, QUANTILE, SOFTMAX, SQUARED, Objective
 
 _FAR = np.float32(60.0)  # a margin whose exponential is still a single
 _ONE, _HALF, _SIXTH, _SHRUNK = map(np.float32, (1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 256.0))
@@ -65,6 +65,11 @@ class TreeLoss(NamedTuple):
             for t in range(count):
                 p = slopes[k, t] / totals[t]
                 slopes[k, t], hessians[k, t] = p - np.float32(labels[t] == k), p * (_ONE - p)
+
+
+def tree_loss(objective: Objective) -> TreeLoss:
+    kind = QUANTILE if objective.loss == "absolute" else KINDS[objective.loss]
+    return TreeLoss(kind, float(objective.quantile))
 
 
 @inlined

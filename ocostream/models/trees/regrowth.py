@@ -12,17 +12,14 @@ from ocostream.compiler.arrays import Floats, Singles
 from ocostream.compiler.cpu import QUAD, non_negative
 from ocostream.compiler.jit import compiled, inlined, kernel
 from ocostream.compiler.pinned import Pinned
-from ocostream.features.keys import mix
-from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, L2_FOR_LEAVES, Booster
-from ocostream.models.trees.columns import MAX_COLUMNS
+from ocostream.features.keys import chance
+from ocostream.models.trees.booster import FEWEST_ROWS_A_TREE, Booster
+from ocostream.models.trees.columns import WIDEST
 from ocostream.models.trees.forest import ADDED, GROWN, SUM_HESSIANS
 from ocostream.models.trees.splits import DEEPEST, Splitter, splitter
 from ocostream.models.trees.window import WINDOW
 
-_SHRINKAGE = 1.2  # in the forest's unit
-# Splits are sought in a draw of the rows and columns. Leaves are fitted to all the rows.
-_ROW_SHARE, _MOST_ROWS, _COLUMN_SHARE = 0.6, 12_288, 0.8
-_PACE = 1.0 / 16.0  # the share by which the stream grows between two trees, in the forest's unit
+_ROW_SHARE, _MOST_ROWS = 0.6, 12_288  # in which splits are sought; leaves are fitted to all
 _LONGEST_LIFE = 1 << 18  # of a tree, in rows
 
 
@@ -43,17 +40,19 @@ class Workspace(NamedTuple):
             for t in range(count):
                 margins[t] += np.float32(sign) * values[non_negative(self.leaves[t]), k, GROWN]
 
-    def draw(self, seed: int, count: int, width: int) -> tuple[int, int]:
-        """Draw the splitter's rows and columns, and return how many of each there are."""
+    def draw(self, booster: Booster, seed: int, count: int) -> tuple[int, int]:
+        """Draw the rows and columns in which splits are sought, and return how many of each."""
         rows = columns = 0
+        settings, width = booster.settings, booster.columns.width()
         share = min(_ROW_SHARE, _MOST_ROWS / count)
         for t in range(count):
             self.splitter.rows[non_negative(rows)] = t
-            rows += _chance(seed, t) < share
+            rows += chance(seed, t) < share
         for column in range(width):
             self.splitter.columns[columns] = column
             is_last_hope = columns == 0 and column == width - 1
-            columns += _chance(seed, WINDOW + column) < _COLUMN_SHARE or is_last_hope
+            is_drawn = chance(seed, WINDOW + column) < settings.column_share
+            columns += (is_drawn and booster.window.cuts[column, 0] < math.inf) or is_last_hope
         return rows, columns
 
     def sketch(self, seed: int, weights: Singles, rows: NDArray[np.int32], outputs: int) -> None:
@@ -79,7 +78,7 @@ class Workspace(NamedTuple):
                 lines[line + 2] += b * slope
                 lines[line + 3] += c * slope
 
-    def fit(self, leaves: Singles, weights: Singles, shrinkage: float) -> None:
+    def fit(self, leaves: Singles, weights: Singles, shrinkage: float, damping: float) -> None:
         """Give each leaf a shrunk Newton step."""
         for k in range(leaves.shape[1]):
             for leaf in range(len(leaves)):
@@ -90,7 +89,7 @@ class Workspace(NamedTuple):
                 self.sums[leaf, 1] += weights[t] * self.hessians[k, t]
             for leaf in range(len(leaves)):
                 sum_slopes, sum_hessians = self.sums[leaf, 0], self.sums[leaf, 1]
-                leaves[leaf, k, GROWN] = -shrinkage * sum_slopes / (sum_hessians + L2_FOR_LEAVES)
+                leaves[leaf, k, GROWN] = -shrinkage * sum_slopes / (sum_hessians + damping)
                 leaves[leaf, k, ADDED], leaves[leaf, k, SUM_HESSIANS] = 0.0, sum_hessians
 
 
@@ -102,7 +101,7 @@ def regrow(boosters: Pinned[Booster], number: int, workspaces: Pinned[Workspace]
     """
     booster, space = boosters[number], workspaces[0]
     window, forest, totals = booster.window, booster.forest, booster.totals[0]
-    width, seed = booster.columns.width(), int(totals.grown)
+    settings, seed = booster.settings, int(totals.grown)
     spare, count = booster.trees(), min(booster.age(), WINDOW)
     values, weights = window.values[:count], window.weights[:count]
 
@@ -112,14 +111,15 @@ def regrow(boosters: Pinned[Booster], number: int, workspaces: Pinned[Workspace]
             booster.loss.differentiate(
                 window.margins, window.labels[:count], totals.spread, space.slopes, space.hessians
             )
-            rows, columns = space.draw(seed, count, width)
+            rows, columns = space.draw(booster, seed, count)
             space.sketch(seed, weights, space.splitter.rows[:rows], len(window.margins))
-            space.splitter.split(forest, tree, window, rows, columns)
+            space.splitter.split(forest, tree, window, rows, columns, settings.split_damping)
         elif tree == spare:
             continue
         forest.route_rows(tree, values, space.leaves)
         if is_new:
-            space.fit(forest.leaves[tree], weights, _SHRINKAGE * forest.unit())
+            shrinkage = settings.shrinkage * forest.unit()
+            space.fit(forest.leaves[tree], weights, shrinkage, settings.leaf_damping)
         space.shift(booster, tree, count, 1.0 if is_new else -1.0)
 
 
@@ -130,7 +130,7 @@ def plant(booster: Booster) -> None:
         array[int(totals["grown"]) % forest.size] = array[booster.trees()]
     totals["grown"] += 1.0
     # Once the window is full, more rows bring no more detail, so the pauses soon lengthen.
-    pause = _PACE * forest.unit() * age * max(age / WINDOW, 1.0)
+    pause = booster.settings.pace * forest.unit() * age * max(age / WINDOW, 1.0)
     if totals["hurried"] > 0.0:
         totals["hurried"], pause = totals["hurried"] - 1.0, 0.0
     pause = min(max(pause, FEWEST_ROWS_A_TREE), _LONGEST_LIFE / forest.size)
@@ -138,22 +138,16 @@ def plant(booster: Booster) -> None:
 
 
 @inlined
-def _chance(seed: int, index: int) -> float:
-    """Return a number from 0 to 1 that looks random."""
-    return float(np.int64(mix(np.uint64((seed << 20) + index + 1)) >> np.uint64(40))) / 2.0**24
-
-
-@inlined
 def _factor(seed: int, output: int, lane: int, outputs: int) -> np.float32:
     if outputs < QUAD:
         return np.float32(output == lane)
-    heads = _chance(seed, 2 * WINDOW + QUAD * output + lane) < 0.5
+    heads = chance(seed, 2 * WINDOW + QUAD * output + lane) < 0.5
     return np.float32((2.0 * heads - 1.0) / math.sqrt(QUAD - 1.0))
 
 
 def workspace(outputs: int) -> Workspace:
     return Workspace(
-        splitter(MAX_COLUMNS),
+        splitter(WIDEST),
         np.zeros(WINDOW, np.int32),
         np.zeros((outputs, WINDOW), np.float32),
         np.zeros((outputs, WINDOW), np.float32),

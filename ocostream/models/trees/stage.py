@@ -67,7 +67,8 @@ def _boost(
         if action & PREDICT:
             own.correction[t] = booster.label_range.correction(own.base_margin[t])
         offsets[0] = booster.label_range.corrected(own.base_margin[t], own.correction[t])
-        booster.look_up(raw, offsets, memo[: 0 if action & PREDICT else len(memo)])
+        booster.describe(raw, memo[: 0 if action & PREDICT else len(memo)])
+        booster.look_up(offsets)
         if action & PREDICT:
             own.output[t] = booster.output(0, offsets[0])
             margin = own.margin[t] = offsets[0] + booster.output_scale() * own.output[t]

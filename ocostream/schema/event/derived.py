@@ -74,7 +74,8 @@ def cross_names(members: Sequence[str], is_number: Sequence[bool]) -> tuple[str,
     return CROSS_MARK.join(members), joiner
 
 
-def _calendar(name: str, value: Any, zone: str | None) -> FlatEvent:
+def read_time(name: str, value: Any) -> tuple[int, bool]:
+    """Return a value's microseconds or NO_TIME, and whether it was written without a zone."""
     text = value if type(value) is str else values.as_text(value) or ""
     try:
         time = values.parse_time(text)
@@ -82,10 +83,14 @@ def _calendar(name: str, value: Any, zone: str | None) -> FlatEvent:
             raise ValueError(text)
     except ValueError:
         raise RejectError("bad_time", values.shown(value) + values.NOT_A_TIME, name) from None
-    if math.isnan(time):
+    return values.NO_TIME if math.isnan(time) else int(time), bool(re.match(calendar.NO_ZONE, text))
+
+
+def _calendar(name: str, value: Any, zone: str | None) -> FlatEvent:
+    local, is_local = read_time(name, value)
+    if local == values.NO_TIME:
         return {}
-    local = int(time)
-    if zone and not re.match(calendar.NO_ZONE, text):
+    if zone and not is_local:
         local += calendar.offset(zone, local // calendar.QUARTER_HOUR)
     parts = calendar.parts_of(local).items()
     return {f"{name}.{part}": calendar.LABELS[part][place] for part, place in parts}

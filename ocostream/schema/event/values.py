@@ -16,9 +16,9 @@ from uuid import UUID
 import numpy as np
 
 from ocostream.features.dicts import as_number
+from ocostream.features.entity_rows import NO_TIME as NO_TIME
 
 MICROSECONDS = 1_000_000
-NO_TIME = -(2**62)
 YEAR_10000 = 253_402_300_800 * MICROSECONDS
 NOT_A_TIME = (
     " is not a time: use ISO 8601, such as 2024-03-01T09:30:00Z, an epoch number, or `date_format`"

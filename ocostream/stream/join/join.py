@@ -51,6 +51,8 @@ class Schedule(NamedTuple):
     seen_labels: Floats
     """By step, the label that it SEEs. A later one may yet replace that, and be the one learnt."""
     label_delays: Floats
+    remembered_labels: Floats
+    """The same as `seen_labels`, but NaN where the weight is zero."""
 
 
 class Join(Component):
@@ -60,7 +62,7 @@ class Join(Component):
         self._job, self._models, labels = job, models, job.labels or Labels()
         self._ticks_a_unit = 1 if job.counts_events else MICROSECONDS
         wait = math.ceil(labels.wait_length * self._ticks_a_unit)
-        most_values = (job.model.max_megabytes * 10**6 - job.max_model_bytes) // _BYTES_A_VALUE
+        most_values = job.max_waiting_bytes // _BYTES_A_VALUE
         # At its widest, as the figure must never change.
         widest = [c for s in models.stages.values() for c in s.columns(MAX_CLASSES).values()]
         floats = sum(np.zeros(column.shape, column.dtype).nbytes for column in widest) // 8
@@ -116,11 +118,14 @@ class Join(Component):
         rows, actions = plan.events[planned], plan.actions[planned]
         labels, weights = plan.labels[planned], plan.weights[planned]
         is_measured = actions & MEASURE > 0
+        seen = np.where(
+            np.where(np.isnan(weights), events.weights[rows], weights) > 0, labels, np.nan
+        )
         events.labels[rows[is_measured]] = labels[is_measured]
         is_reweighed = is_measured & ~np.isnan(weights)
         events.weights[rows[is_reweighed]] = weights[is_reweighed]
         delays = self._plan.delays[: tallies.delays] / self._ticks_a_unit
-        return Schedule(events, Steps(rows, events.models[rows], actions), labels, delays)
+        return Schedule(events, Steps(rows, events.models[rows], actions), labels, delays, seen)
 
     @property
     def events(self) -> Events:
@@ -137,7 +142,12 @@ class Join(Component):
     def remove_models(self, is_removed: Mask) -> None:
         positions, models = self._waiting.positions(), self.waiting_models
         self._backlog.events.models[positions] = (np.cumsum(~is_removed) - 1)[models]
-        self._waiting.entries["is_present"][positions[is_removed[models]]] = False
+        self.remove_events(is_removed[models])
+
+    def remove_events(self, is_removed: Mask) -> None:
+        """Drop some of `events`, unlearnt."""
+        positions = self._waiting.positions()
+        self._waiting.entries["is_present"][positions[is_removed]] = False
         self._compact(self._backlog.events.take(positions[:0]))
 
     def serve_again(self, served: Served, classes: Floats | None = None) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ocostream.arrow.buffers import Mask
 from ocostream.compiler.arrays import Floats, Ints, Records
 from ocostream.compiler.jit import compiled, kernel
-from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE
+from ocostream.models.steps import COUNT, LEARN, MEASURE, PREDICT, SEE
 from ocostream.schema.batch.cells import NO_TIME
 from ocostream.stream.join.clock import USUAL_MESSAGES, tick
 from ocostream.stream.join.feed import (
@@ -142,10 +142,10 @@ class Matcher(NamedTuple):
     def take_event(self, id: int, time: int, label: float) -> int:
         """Plan an event's prediction. Return its position if it waits, or else NOWHERE."""
         waiting, counts, wait = self.waiting, self.counts[0], self.settings.wait
-        self.add_step(waiting.stop(), PREDICT, math.nan, math.nan)
+        is_taken = self.is_taken(id, time)
+        self.add_step(waiting.stop(), PREDICT if is_taken else PREDICT | COUNT, math.nan, math.nan)
         counts.late_event += time != NO_TIME and time < self.clock[0].now - wait
         self.thinning.note_event(waiting.length(), self.fullness())
-        is_taken = self.is_taken(id, time)
         if is_taken or not self.thinning.admits(id):
             counts.duplicate_id += is_taken
             counts.thinned += not is_taken

@@ -17,12 +17,14 @@ def joined(parts: Mapping[int, Outcome]) -> Outcome:
     if len(outcomes) == 1:
         return outcomes[0]
     filled = [outcome for outcome in outcomes if len(outcome.rows)] or outcomes
+    histories = [outcome.history for outcome in outcomes if outcome.history is not None]
     return Outcome(
         _concatenated([outcome.predictions for outcome in filled]),
         np.concatenate([start + outcome.rows for start, outcome in parts.items()]),
         [r._replace(row=start + r.row) for start, part in parts.items() for r in part.rejects],
         sum(outcome.examples for outcome in outcomes),
         np.concatenate([outcome.label_delays for outcome in outcomes]),
+        np.concatenate(histories) if histories else None,
     )
 
 

@@ -13,8 +13,9 @@ from ocostream.compiler.arrays import Floats, Ints
 from ocostream.features import Encoded
 from ocostream.models.model_set import NO_MODEL
 from ocostream.models.served import Array, unserved
-from ocostream.models.steps import LEARN, MEASURE, PREDICT, SEE, Steps
+from ocostream.models.steps import AT_ONCE, COUNT, MEASURE, PREDICT, Steps
 from ocostream.schema.batch import cells
+from ocostream.schema.batch.entities import read_entities
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.batch.records import batch_of
 from ocostream.schema.names import AT_HOME
@@ -26,11 +27,10 @@ from ocostream.stream.process.shared_labels import SharedLabels
 from ocostream.stream.results import Foresight, Outcome
 from ocostream.stream.state.key_limits import KeyLimits
 from ocostream.stream.state.progress import Progress
+from ocostream.stream.state.recent_ids import RecentIds
 from ocostream.stream.state.served_monitor import ServedMonitor
 from ocostream.stream.state.task_models import TaskModels
 from ocostream.stream.state.task_monitor import TaskMonitor
-
-_AT_ONCE = PREDICT | SEE | LEARN | MEASURE
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Processor:
     monitor: TaskMonitor
     served_monitor: ServedMonitor
     progress: Progress
+    recent_ids: RecentIds | None
 
     def process(
         self,
@@ -64,7 +65,8 @@ class Processor:
         models = self._assign_models(batch, fields)
         strays = shared.strays() if shared else np.zeros(batch.size, np.int64)
         is_event = batch.accepted & ~fields.is_label
-        encoded = fields.features.encode(is_event)
+        entities = fields.entities and fields.entities.take(is_event)
+        encoded = fields.features.encode(is_event)._replace(entities=entities)
         events, foreseen = self._foresee(
             self._events(fields, encoded, models, is_event), is_event, foresight
         )
@@ -73,7 +75,9 @@ class Processor:
         predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
         answered = np.flatnonzero(is_event)[predicted - len(events.models) + is_event.sum()]
         is_full = self.limits is not None and self.limits.is_full
-        self.models.run(events, steps, learn=self.job.model.learn and not is_full)
+        self.models.run(
+            events, steps, schedule.remembered_labels, learn=self.job.model.learn and not is_full
+        )
         if self.limits and self.job.model.max_idle and fields.times is not None:
             self.limits.note_events(models[answered], fields.times[answered])
 
@@ -90,15 +94,18 @@ class Processor:
         answers = self.models.model_set.answers(served, self.roles.target)
         self.served_monitor.observe(encoded, answers, schedule, is_learnt)
         predictions = self._predictions(batch, answered, answers)
-        return Outcome(predictions, answered, rejects, learnt, schedule.label_delays)
+        history = served.get("history.history")
+        return Outcome(predictions, answered, rejects, learnt, schedule.label_delays, history)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
         batch = FlatBatch(rows, self.job.selector)
         features, keys = self.roles.read_event(batch, learn=False)
+        entities = read_entities(batch)
         answered = np.flatnonzero(batch.accepted)
         names, codes = _key_codes(keys, batch.size)
-        encoded = features.encode(batch.accepted)
-        served = self.models.model_set.score(encoded.rows, names, codes[answered])
+        entities = entities and entities.take(answered)
+        encoded = features.encode(batch.accepted)._replace(entities=entities)
+        served = self.models.model_set.score(encoded, names, codes[answered])
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         answers = self.models.model_set.answers(served, self.roles.target)
         return Outcome(
@@ -128,7 +135,8 @@ class Processor:
             self.models.model_set.layout, count, has_late_labels=self.join is not None
         )
         baselines, is_foreseen = fields.baselines[wanted], np.zeros(count, bool)
-        return Events(encoded.rows, models[wanted], labels, weights, served, baselines, is_foreseen)
+        given = self.models.model_set.given(encoded, served)
+        return Events(given, models[wanted], labels, weights, served, baselines, is_foreseen)
 
     def _foresee(
         self, events: Events, rows: Mask, known: Foresight | None
@@ -162,9 +170,13 @@ class Processor:
             is_label, ids = fields.is_label[kept], fields.ids[kept]
             labels, weights = fields.labels[kept], fields.weights[kept]
             return self.join.admit(events, is_label, ids, times, labels, weights, strays[kept])
-        actions = np.where(np.isnan(events.labels), np.int8(PREDICT), np.int8(_AT_ONCE))
+        actions = np.where(np.isnan(events.labels), np.int8(PREDICT | COUNT), np.int8(AT_ONCE))
+        if self.recent_ids and fields.ids is not None and fields.times is not None:
+            times = fields.times[batch.accepted] * bool(self.job.columns.time)
+            self.recent_ids.drop_repeats(fields.ids[batch.accepted], times, actions)
         steps = Steps(np.arange(len(actions)), events.models, actions)
-        return Schedule(events, steps, events.labels, np.empty(0))
+        remembered = np.where(events.weights > 0.0, events.labels, np.nan)
+        return Schedule(events, steps, events.labels, np.empty(0), remembered)
 
     def _predictions(
         self, batch: FlatBatch, rows: Ints, answers: dict[str, Array]

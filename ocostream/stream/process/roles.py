@@ -15,9 +15,11 @@ from ocostream.compiler.arrays import Floats, Ints
 from ocostream.core.limits import LARGEST_INPUT
 from ocostream.errors import CheckpointError, InputError
 from ocostream.features.arrow import encode_columns
+from ocostream.features.entity_rows import EntityRows
 from ocostream.models.targets import TwoClasses, class_name, new_target
 from ocostream.schema import calendar
 from ocostream.schema.batch import cells
+from ocostream.schema.batch.entities import read_entities
 from ocostream.schema.batch.features import BatchFeatures, read_features
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.event.values import NOT_A_TIME, is_missing_word, shown
@@ -46,6 +48,7 @@ class Fields(NamedTuple):
     keys: pa.Array | None
     ids: Ints | None
     times: Ints | None
+    entities: EntityRows | None
 
 
 class Roles:
@@ -155,15 +158,16 @@ class Roles:
         job = self._job
         is_label = np.zeros(batch.size, bool) if is_label is None else np.asarray(is_label, bool)
         features, keys = self.read_event(batch, learn=job.model.learn)
-        ids = self._ids(batch, keys, foresight) if job.labels else None
+        ids = self._ids(batch, keys, foresight) if job.labels or job.spots_repeats else None
         is_timed = (job.labels and not job.counts_events) or job.model.max_idle
-        times = self._times(batch, is_label, stamps) if is_timed else None
+        times = self._times(batch, is_label, stamps) if is_timed or job.columns.entities else None
+        entities = read_entities(batch, times)
         weights = self._weights(batch, is_label)
         baselines = np.full((batch.size, len(job.baselines) + 1), np.nan)
         for j, name in enumerate(job.baselines):
             baselines[:, j] = cells.as_numbers(batch[name])[0]
         labels = self._labels(batch, is_label)
-        return Fields(is_label, features, labels, weights, baselines, keys, ids, times)
+        return Fields(is_label, features, labels, weights, baselines, keys, ids, times, entities)
 
     def _text(self, batch: FlatBatch, name: str, role: str) -> pa.Array:
         text = cells.as_text(batch[name])
@@ -175,14 +179,17 @@ class Roles:
         """Return a hash of each id. Ids under different keys are different."""
         if foresight and self._job.columns.id is None:
             return _hashes(cells.as_text(to_arrow(foresight.numbers)))
-        ids = _hashes(self._text(batch, str(self._job.columns.id), "id"))
-        return ids if keys is None else ids + _hashes(keys) * _ODD_MULTIPLIER
+        name = str(self._job.columns.id)
+        text = self._text(batch, name, "id") if self._job.labels else cells.as_text(batch[name])
+        ids = _hashes(text) if keys is None else _hashes(text) + _hashes(keys) * _ODD_MULTIPLIER
+        return ids * is_present(text)
 
     def _times(self, batch: FlatBatch, is_label: Mask, stamps: Ints | None) -> Ints:
         event_time, label_time = self._job.columns.time, self._job.labels and self._job.labels.time
         if event_time is None:
-            if stamps is None and batch.size and self._job.model.max_idle:
-                raise InputError("`max_idle` needs the events' times: name `time` under [columns]")
+            needs = {"max_idle": self._job.model.max_idle, "entities": self._job.columns.entities}
+            for need in filter(needs.get, needs) if stamps is None and batch.size else ():
+                raise InputError(f"`{need}` needs the events' times: name `time` under [columns]")
             if stamps is None and batch.size:
                 raise InputError(
                     "`wait` is a duration, and events have no time: "

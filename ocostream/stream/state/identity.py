@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from ocostream.checkpoint import State
+from ocostream.core.limits import MAX_ENTITIES
 from ocostream.errors import CheckpointError
 from ocostream.estimators import Estimator
 from ocostream.estimators.intervals import point_model
@@ -68,13 +69,22 @@ def check_warm_start(job: Job, earlier: Job | None, prototype: Estimator) -> Non
         )
 
 
-def with_max_features(
+def under_limits(
     job: Job, earlier: Job | None, prototype: Estimator, states: Iterable[State]
 ) -> Estimator:
-    """Return the prototype under the job's `max_features`, given the states of its models.
+    """Return the prototype under the job's entities and limits, given the states of its models."""
+    prototype = _with_max_features(job, earlier, prototype, states)
+    entities, limit = job.columns.entity_columns, job.max_entities or MAX_ENTITIES
+    spec = dataclasses.replace(prototype.model_set.spec, entities=entities, max_entities=limit)
+    if spec == prototype.model_set.spec:
+        return prototype
+    return prototype.with_model_set(prototype.model_set.copy_under(spec))
 
-    No model can give up room, so a lower limit stops at the room of the largest.
-    """
+
+def _with_max_features(
+    job: Job, earlier: Job | None, prototype: Estimator, states: Iterable[State]
+) -> Estimator:
+    """No model can give up room, so a lower limit stops at the room of the largest."""
     models = prototype.model_set
     limit, before = job.model.build().model_set.spec.max_features, models.spec.max_features
     if limit == before or "max_features" not in _given(job, earlier or job):

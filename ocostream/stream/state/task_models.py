@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, refusing_inconsistency
-from ocostream.compiler.arrays import Ints
+from ocostream.compiler.arrays import Floats, Ints
 from ocostream.estimators import Estimator
-from ocostream.features import Lexicon
-from ocostream.models.model_set import NO_MODEL, Key
-from ocostream.models.served import Served, unserved
-from ocostream.models.steps import LEARN, PREDICT, Steps, steps_of
+from ocostream.models.model_set import NO_MODEL, Key, ModelSet
+from ocostream.models.served import Served, fitted
+from ocostream.models.steps import AGAIN, LEARN, PREDICT, SEE, Steps, steps_of
 from ocostream.stream.process.events import Events
 from ocostream.stream.process.previous_labels import fill_previous_labels
 from ocostream.stream.state.parts import Component, StoredTask
@@ -36,6 +35,12 @@ class TaskModels(Component):
         self._changed_models: set[int] = set()
         self._changed_parts = {"prototype"}
         self._saved_names = 0
+
+    def take_history(self, has_keys: bool) -> None:
+        """Move the prototype's entities here, unless they would be no key's."""
+        if self.model_set.history and (entities := self.prototype.model_set.entities):
+            self.model_set.history.inherit([] if has_keys else [entities])
+            entities.keep(np.zeros(len(entities), bool))
 
     def add(self, key: Key) -> int:
         """Start a new key's model, and return its number."""
@@ -63,16 +68,26 @@ class TaskModels(Component):
                 self._changed_models.add(numbers[code])
         return numbers[codes]
 
-    def run(self, events: Events, steps: Steps, *, learn: bool) -> None:
-        """Take the steps, and fill in what each event is served and its previous label."""
-        steps = steps.by_model(len(self.model_set))
-        actions = steps.action & np.int8(PREDICT | LEARN * learn)
-        self.unlearnt_examples += int((events.is_measured(steps) & (actions < LEARN)).sum())
-        taken = steps._replace(action=actions)
-        if not actions.all():
-            taken = Steps(*(field[actions > 0] for field in taken))  # type: ignore[arg-type]
-        self.model_set.run(events.rows, taken, events.labels, events.weights, events.served)
-        changed = fill_previous_labels(events, steps, self._last_labels).tolist()
+    def run(self, events: Events, steps: Steps, seen: Floats, *, learn: bool) -> None:
+        """Take the steps, and fill in what each event is served and its previous label.
+
+        `seen` has the label that each step sees. History goes on even where nothing is learnt.
+        """
+        history, by_row = self.model_set.history, None
+        if history:
+            sees, by_row = steps.action & SEE > 0, np.empty(len(events.labels))
+            by_row[steps.row[sees]] = seen[sees]
+        else:
+            steps = steps.by_model(len(self.model_set))
+        is_learnt = (steps.action & LEARN > 0) & learn
+        self.unlearnt_examples += int((events.is_measured(steps) & ~is_learnt).sum())
+        taken = steps if learn else steps.only(~LEARN)
+        self.model_set.run(events.rows, taken, events.labels, events.weights, events.served, by_row)
+        if history:
+            changed, new = np.unique(steps.model).tolist(), steps.row[steps.action & PREDICT > 0]
+            events.baselines[new, -1] = history.last_labels(events.served["history"], new)
+        else:
+            changed = fill_previous_labels(events, steps, self._last_labels).tolist()
         self._changed_models.update(changed)
         self._unsized_models.update(changed)
 
@@ -82,18 +97,21 @@ class TaskModels(Component):
         An event is learnt from what it was served, so that must be the answer of a model like the
         one that learns it. Where the model has not changed, the first answer stands.
         """
-        before, served = earlier._answers(waiting), self._answers(waiting)
-        if earlier.model_set.layout == self.model_set.layout:
+        has_history = earlier.model_set.spec.entities == self.model_set.spec.entities
+        before, served = earlier._answers(waiting, True), self._answers(waiting, has_history)
+        if has_history and earlier.model_set.layout == self.model_set.layout:
             is_same = np.ones(len(waiting.models), bool)
             for name, column in served.items():
-                is_same &= (column == before[name]).all(axis=tuple(range(1, column.ndim)))
+                is_equal = np.isclose(column, before[name], 0.0, 0.0, equal_nan=True)
+                is_same &= is_equal.all(axis=tuple(range(1, column.ndim)))
             for name, column in served.items():
                 column[is_same] = waiting.served[name][is_same]
         return served
 
-    def _answers(self, events: Events) -> Served:
-        served = unserved(self.model_set.layout, len(events.models), has_late_labels=True)
-        steps = steps_of(np.arange(len(events.models)), events.models, PREDICT)
+    def _answers(self, events: Events, has_history: bool) -> Served:
+        kept = {n: c for n, c in events.served.items() if has_history and n.startswith("history.")}
+        served = fitted(self.model_set.layout, kept, len(events.models))
+        steps = steps_of(np.arange(len(events.models)), events.models, PREDICT | AGAIN)
         self.model_set.run(events.rows, steps, events.labels, events.weights, served)
         return served
 
@@ -123,11 +141,13 @@ class TaskModels(Component):
     def new_model_bytes(self) -> int:
         return self.prototype.model_set.bytes_of(0)
 
-    def inherit(self, states: dict[Key, State], lexicons: Iterable[Lexicon]) -> None:
-        """Take over other tasks' models and names. Their prototypes must be like this one's."""
+    def inherit(self, states: dict[Key, State], sets: Sequence[ModelSet]) -> None:
+        """Take over other tasks' models, names and entities. Their prototypes must be like ours."""
         self.model_set.unmet = states
-        for lexicon in lexicons:
-            self.model_set.lexicon.extend(lexicon.state())
+        for models in sets:
+            self.model_set.lexicon.extend(models.lexicon.state())
+        if self.model_set.history:
+            self.model_set.history.inherit(models.entities for models in sets if models.entities)
         self._changed_parts.update(map(_unmet_part, states))
 
     def succeed(self, earlier: TaskModels, waiting_features: Ints) -> None:

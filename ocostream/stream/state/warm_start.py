@@ -20,7 +20,7 @@ from ocostream.estimators import (
 from ocostream.estimators.intervals import under_coverage
 from ocostream.schema.kinds import CATEGORIES, NUMBERS
 from ocostream.stream.job import Job
-from ocostream.stream.state.identity import check_warm_start, with_max_features
+from ocostream.stream.state.identity import check_warm_start, under_limits
 from ocostream.stream.state.task_models import TaskModels
 
 _WITHOUT_AND_WITH_TREES: list[Any] = [
@@ -35,7 +35,9 @@ def from_estimator(job: Job, estimator: Estimator, earlier: Job | None = None) -
     prototype = _copy_for(job, estimator)
     check_warm_start(job, earlier, prototype)
     prototype = under_coverage(prototype, job.model.coverage)
-    return TaskModels(with_max_features(job, earlier, prototype, ()))
+    models = TaskModels(under_limits(job, earlier, prototype, ()))
+    models.take_history(has_keys=job.columns.key is not None)
+    return models
 
 
 def votes_of(estimator: Estimator) -> State:
@@ -59,8 +61,8 @@ def from_task(job: Job, earlier: Job, shards: Sequence[TaskModels]) -> TaskModel
     met = [(models, number) for models in sets for number in range(len(models))]
     met.sort(key=lambda held: held[0].examples(held[1]))  # of a split key, the fuller model stays
     states |= {models.keys[number]: models.state(number) for models, number in met}
-    ours = TaskModels(with_max_features(job, earlier, prototype, states.values()))
-    ours.inherit(states, (models.lexicon for models in sets))
+    ours = TaskModels(under_limits(job, earlier, prototype, states.values()))
+    ours.inherit(states, sets)
     return ours
 
 

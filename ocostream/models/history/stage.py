@@ -1,0 +1,178 @@
+"""History as a stage: it gives each event its features, and takes each label as it is seen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import Annotated, Any, ClassVar, NamedTuple, cast
+
+import numpy as np
+
+from ocostream.checkpoint import State
+from ocostream.compiler.arrays import Floats, Ints, Singles
+from ocostream.compiler.jit import compiled, kernel
+from ocostream.compiler.pinned import Pinned
+from ocostream.core.table import ABSENT
+from ocostream.features.entity_rows import NO_ID, Entity, entity_name, id_columns
+from ocostream.features.keys import column_key
+from ocostream.models.history import record
+from ocostream.models.history.entities import Entities, Slots
+from ocostream.models.history.memory import CALENDAR_FEATURES, RECORDS_AT, Memory, memory
+from ocostream.models.pinned_stage import PinnedStage
+from ocostream.models.served import Column, Earlier
+from ocostream.models.spec import ModelSpec
+from ocostream.models.stage import Shared
+from ocostream.models.steps import AGAIN, COUNT, PREDICT, SEE, StepBatch
+
+WHOLE_STREAM = "all events"
+
+History = Annotated[Singles, Earlier("history")]
+"""NaN is a gap. A row whose first feature is NaN was served before the job had these entities."""
+
+_Ids = Annotated[Ints, Column(np.int64, blank=NO_ID)]
+_Time = Annotated[Ints, Column(np.int64)]
+_Features = Annotated[Singles, Column(np.float32, blank=math.nan)]
+
+
+@compiled
+class HistoryColumns(NamedTuple):
+    """Whoever gives the rows fills in `time` and `ids`."""
+
+    examples: Annotated[Ints, Earlier("examples")]
+    prediction: Annotated[Floats, Earlier("prediction")]
+    time: _Time
+    ids: _Ids
+    history: _Features
+
+    def error(self, t: int, label: float) -> float:
+        return float(label - self.prediction[t])
+
+
+@compiled
+class ClassHistoryColumns(NamedTuple):
+    examples: Annotated[Ints, Earlier("examples")]
+    log_probabilities: Annotated[Floats, Earlier("log_probabilities")]
+    time: _Time
+    ids: _Ids
+    history: _Features
+
+    def error(self, t: int, label: float) -> float:
+        return 1.0 - math.exp(self.log_probabilities[t, int(label)])
+
+
+class HistoryStage(PinnedStage[Memory]):
+    """All the keys' entities share one table, so it must take the steps in their own order."""
+
+    name = "history"
+    Columns: ClassVar[type[tuple[Any, ...]]] = HistoryColumns
+
+    def __init__(self, shared: Shared, initial: State | None) -> None:
+        self.entities = cast(Entities, shared.entities)
+        self._kinds = np.array(list(map(kind_of, shared.spec.entities)), np.int64)
+        super().__init__(shared, initial)
+
+    @staticmethod
+    def is_wanted(spec: ModelSpec) -> bool:
+        return bool(spec.entities) and not spec.class_objective
+
+    def start(self, size: int) -> Memory:
+        loss = self.spec.objective.loss
+        entities, columns = self.spec.entities, id_columns(self.spec.entities)
+        places = np.full((len(entities), record.MOST_COLUMNS), ABSENT)
+        for own, entity in zip(places, entities, strict=True):
+            own[: len(entity)] = sorted(map(columns.index, entity))
+        has_classes = loss in ("logistic", "softmax")
+        left_out = np.array(list(map(column_key, columns)))
+        return memory(has_classes, loss == "softmax", self._kinds, places, left_out)
+
+    def add(self, state: State | None) -> None:
+        """What it knows of the stream holds under any entities."""
+        super().add(state and state | {"settings": self.settings()})
+
+    def widths(self, n_classes: int) -> dict[str, int]:
+        return {"ids": len(id_columns(self.spec.entities)), "history": history_width(self.spec)}
+
+    def run(self, batches: Pinned[StepBatch[Any]], start: int, stop: int) -> None:
+        counted = int(np.count_nonzero(batches[0].steps.action[start:stop] & COUNT))
+        with self.lock:
+            self.entities.reserve(counted * len(self._kinds))
+            _remember(self.models, self.entities.slots, batches, start, stop)
+
+    def give_to(self, number: int, key: str) -> None:
+        """Keep a model's entities apart from those of every other key."""
+        self.models[number].owner[0] = owner_of(key)
+
+    def entities_of(self, number: int) -> Entities:
+        """Return a copy of one model's records."""
+        return self.entities.part(self.entities.records["owner"] == self.models[number].owner[0])
+
+    def erase(self, id: int) -> int:
+        """Erase every record that this id helps to name, and return how many there were."""
+        is_named = (self.entities.records["ids"] == id >> 32).any(axis=1)
+        with self.lock:
+            self.entities.keep(~is_named)
+        return int(is_named.sum())
+
+    def inherit(self, tables: Iterable[Entities]) -> None:
+        """Add copies of other tables' records, and keep those of the entities in the spec."""
+        for table in tables:
+            self.entities.absorb(table)
+        self.entities.keep(np.isin(self.entities.records["entity"], self._kinds))
+
+    def last_labels(self, history: Singles, rows: Ints) -> Singles:
+        """Return each row's own last label: that of its entity with most columns, if it has one."""
+        own = 1 + int(np.argmax([len(entity) for entity in self.spec.entities]))
+        labels = history[rows, RECORDS_AT + record.LABELS_AT :: record.RECORD_WIDTH]
+        return np.where(np.isnan(labels[:, own]), labels[:, 0], labels[:, own])
+
+    def names(self, number: int) -> list[str | None]:
+        """Return what each feature means, or None where no number has been chosen for it yet."""
+        chosen = self.models[number].choice.chosen.tolist()
+        own: list[str | None] = [feature.name for feature in record.FEATURES]
+        for k in range(record.NUMBERS_AT, len(own)):
+            key = chosen[(k - record.NUMBERS_AT) // 3]
+            own[k] = record.FEATURES[k].name.format(self.lexicon.name(key)) if key else None
+        subjects = WHOLE_STREAM, *map(entity_name, self.spec.entities)
+        named = (name and f"{subject}: {name}" for subject in subjects for name in own)
+        return [*(f"time: {name}" for name in CALENDAR_FEATURES), *named]
+
+
+class ClassHistoryStage(HistoryStage):
+    Columns = ClassHistoryColumns
+
+    @staticmethod
+    def is_wanted(spec: ModelSpec) -> bool:
+        return bool(spec.entities and spec.class_objective)
+
+
+def history_width(spec: ModelSpec) -> int:
+    return RECORDS_AT + (1 + len(spec.entities)) * record.RECORD_WIDTH
+
+
+def owner_of(key: Hashable) -> int:
+    return column_key(("key", key))
+
+
+def kind_of(entity: Entity) -> int:
+    return column_key(tuple(sorted(entity))) >> 33
+
+
+@kernel
+def _remember(
+    memories: Pinned[Memory],
+    entities: Pinned[Slots],
+    batches: Pinned[StepBatch[Any]],
+    start: int,
+    stop: int,
+) -> None:
+    steps, rows, labels, _, _, own = batches[0]
+    slots = entities[0]
+    for i in range(start, stop):
+        model, t, action = memories[steps.model[i]], steps.row[i], steps.action[i]
+        ids, features = own.ids[t], own.history[t]
+        if action & PREDICT and not action & AGAIN:
+            counts = action & COUNT != 0
+            own.time[t] = model.describe(slots, rows.row(t), own.time[t], ids, counts, features)
+        if action & SEE and not (math.isnan(labels[t]) or math.isnan(features[0])):
+            error = own.error(t, labels[t]) if own.examples[t] else math.nan
+            model.see(slots, own.time[t], ids, labels[t], error)

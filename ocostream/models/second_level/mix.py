@@ -1,0 +1,153 @@
+"""Serves a mix of three margins, with the weights that would lately have done best."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from ocostream.checkpoint import stored
+from ocostream.compiler.arrays import Floats, Ints, Records, all_within, records
+from ocostream.compiler.jit import compiled, kernel
+from ocostream.compiler.pinned import Pinned
+from ocostream.core.limits import LARGEST_LABEL
+from ocostream.core.losses import LOGISTIC, QUANTILE, Loss, sigmoid
+from ocostream.core.vectors import bounded
+from ocostream.features import Encoded
+from ocostream.models.explanations.contributions import Contributions
+from ocostream.models.history.stage import HistoryStage
+from ocostream.models.pinned_stage import PinnedStage
+from ocostream.models.running_unit import RunningUnit, running_unit
+from ocostream.models.served import Earlier
+from ocostream.models.spec import ModelSpec
+from ocostream.models.steps import LEARN, PREDICT, StepBatch
+from ocostream.models.trees.derivatives import tree_loss
+from ocostream.models.units import WeightUnit, weight_unit
+
+MEMBERS = ("base", "forest", "network")
+
+_STEPS = 8
+_GRID = np.array([(f, n) for f in range(_STEPS + 1) for n in range(_STEPS + 1 - f)]) / _STEPS
+"""The forest's and the network's weights in each mix that is tried. The base has the rest."""
+_SHORTEST_MEMORY, _LONGEST_MEMORY = 256.0, 20_000.0  # rows
+_SHIFT_STEP = 0.005  # units
+_FAR, _LEAST = 10.0, 1.0 / LARGEST_LABEL  # the first is in units
+
+
+@compiled
+class MixColumns(NamedTuple):
+    examples: Annotated[Ints, Earlier("examples")]
+    base: Annotated[Floats, Earlier("margin")]
+    forest: Annotated[Floats, Earlier("forest.candidate")]
+    network: Annotated[Floats, Earlier("network.candidate")]
+    prediction: Floats
+    margin: Floats
+
+
+@compiled
+@stored("second_level.mix")
+class Mix(NamedTuple):
+    """Follows the leader among a grid of mixes, by their losses over the later half of the rows.
+
+    A margin is the base's, plus shares of f and n, by which the forest and the network differ.
+    """
+
+    kind: int
+    quantile: float
+    losses: Annotated[Floats, "losses"]
+    leader: Annotated[Ints, "leader"]
+    unit: Annotated[RunningUnit, "unit"]
+    weight_unit: Annotated[WeightUnit, "weight_unit"]
+    totals: Annotated[Records, "totals"]
+
+    def shares(self) -> tuple[float, float, float]:
+        forest, network = _GRID[self.leader[0], 0], _GRID[self.leader[0], 1]
+        return 1.0 - forest - network, forest, network
+
+    def lead(self, f: float, n: float) -> float:
+        return float(_GRID[self.leader[0], 0] * f + _GRID[self.leader[0], 1] * n)
+
+    def calibrate(self, residual: float, weight: float) -> None:
+        """A mix of quantiles is no quantile, so a shift keeps the share of labels below it true."""
+        totals, level = self.totals[0], self.quantile
+        slope = (totals.shift > residual) - level
+        step = weight * _SHIFT_STEP * slope / math.sqrt(level * (1.0 - level))
+        totals.shift = bounded(totals.shift - step * self.unit.size(), _FAR * self.unit.size())
+
+    def learn(self, base: float, f: float, n: float, label: float, weight: float) -> None:
+        weight = self.weight_unit.relative(weight)
+        if self.kind == QUANTILE:
+            self.calibrate(label - base - self.lead(f, n), weight)
+        if self.kind != LOGISTIC:  # a wild row counts as one that is merely far
+            base, label = 0.0, label - base
+            self.unit.measure_steadily(label - self.lead(f, n))
+            wildness = max(abs(label), abs(f), abs(n)) / max(_FAR * self.unit.size(), _LEAST)
+            scale = max(wildness, 1.0) * max(self.unit.steady_size(), _LEAST)
+            f, n, label = f / scale, n / scale, label / scale
+        loss = Loss(self.kind, label, weight, self.quantile, 0.0)
+        self.totals[0].rows += 1.0
+        kept = 1.0 - 1.0 / min(max(self.totals[0].rows / 2.0, _SHORTEST_MEMORY), _LONGEST_MEMORY)
+        losses, leader = self.losses, 0
+        for k in range(len(losses)):
+            losses[k] = kept * losses[k] + loss.value(base + _GRID[k, 0] * f + _GRID[k, 1] * n)
+            leader = k if losses[k] < losses[leader] else leader
+        self.leader[0] = leader
+
+    def is_sound(self) -> bool:
+        return all_within(self.leader, 0, len(_GRID) - 1)
+
+
+class MixStage(PinnedStage[Mix]):
+    name = "mix"
+    Columns = MixColumns
+
+    @staticmethod
+    def is_wanted(spec: ModelSpec) -> bool:
+        return HistoryStage.is_wanted(spec)
+
+    def start(self, size: int) -> Mix:
+        losses, leader = np.zeros(len(_GRID)), np.zeros(1, np.int64)
+        units = running_unit(), weight_unit()
+        return Mix(
+            *tree_loss(self.spec.objective), losses, leader, *units, records(1, rows=0.0, shift=0.0)
+        )
+
+    def run(self, batches: Pinned[StepBatch[MixColumns]], start: int, stop: int) -> None:
+        with self.lock:
+            _mix(self.models, batches, start, stop)
+
+    def mean_shares(self) -> dict[str, float]:
+        """Return each member's weight, as a mean over the keys' rows."""
+        with self.lock:
+            totals = np.zeros(len(MEMBERS))
+            _add_shares(self.models, len(self.models), totals)
+        totals[0] += not totals.any()
+        return dict(zip(MEMBERS, (totals / totals.sum()).tolist(), strict=True))
+
+    def explain(self, number: int, row: Encoded, earlier: Contributions) -> Contributions:
+        shares = np.array(self.models[number].shares())[:, None]
+        return Contributions(earlier.columns, earlier.parts @ shares, earlier.base @ shares)
+
+
+@kernel
+def _mix(mixes: Pinned[Mix], batches: Pinned[StepBatch[MixColumns]], start: int, stop: int) -> None:
+    steps, _, labels, weights, _, own = batches[0]
+    for i in range(start, stop):
+        mix, t, action = mixes[steps.model[i]], steps.row[i], steps.action[i]
+        f, n = own.forest[t] - own.base[t], own.network[t] - own.base[t]
+        has_leads = not math.isnan(f + n) and own.examples[t] > 0
+        if action & PREDICT:
+            margin = own.margin[t] = own.base[t] + (
+                mix.lead(f, n) + mix.totals[0].shift if has_leads else 0.0
+            )
+            own.prediction[t] = sigmoid(margin) if mix.kind == LOGISTIC else margin
+        if action & LEARN and weights[t] > 0.0 and has_leads:
+            mix.learn(own.base[t], f, n, bounded(labels[t], LARGEST_LABEL), weights[t])
+
+
+@kernel
+def _add_shares(mixes: Pinned[Mix], count: int, totals: Floats) -> None:
+    for number in range(count):
+        for k, share in enumerate(mixes[number].shares()):
+            totals[k] += share * mixes[number].totals[0].rows

@@ -1,0 +1,34 @@
+"""A batch's times and entities. See also `event.entities`."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ocostream.arrow.buffers import is_present, to_numpy
+from ocostream.compiler.arrays import Ints
+from ocostream.features.arrow import text_keys
+from ocostream.features.entity_rows import NO_ID, EntityRows
+from ocostream.features.keys import column_key
+from ocostream.schema.batch import cells
+from ocostream.schema.batch.flat import FlatBatch
+from ocostream.schema.event.entities import NOT_ONE_ID, now
+from ocostream.schema.event.values import NOT_A_TIME
+from ocostream.schema.names import BAG, VECTOR
+
+
+def read_entities(batch: FlatBatch, times: Ints | None = None) -> EntityRows | None:
+    """Return None if the job has no entities. Without `times`, the rows are only asked about."""
+    if not batch.selector.id_columns:
+        return None
+    ids = []
+    for name in batch.selector.id_columns:
+        for lists in filter(batch.columns.__contains__, (name + BAG, name + VECTOR)):
+            sizes = to_numpy(pc.list_value_length(batch.columns[lists]), np.int32, 0)
+            batch.reject_as(sizes > 0, name, "wrong_type", NOT_ONE_ID)
+        text = cells.as_text(batch[name])
+        ids.append(np.where(is_present(text), text_keys(column_key(name), text), NO_ID))
+    if times is None and (time := batch.selector.columns.time):
+        times, unreadable = batch.times(time)
+        batch.reject(unreadable, time, "bad_time", NOT_A_TIME)
+    return EntityRows(np.full(batch.size, now()) if times is None else times, np.column_stack(ids))
