@@ -11,6 +11,7 @@ import pytest
 LONGEST = [
     "estimators",
     "stream",
+    "history",
     "docs",
     "deploy",
     "core",

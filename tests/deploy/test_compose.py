@@ -41,6 +41,10 @@ class Container:
     def start(self):
         return self._launch("ocostream", *self.service["command"])
 
+    def is_ready(self):
+        with fetch(f"http://{self.metrics}/readyz") as response:
+            return response.status == 200
+
     def is_healthy(self):
         check = self._launch(*self.service["healthcheck"]["test"][1:], stderr=subprocess.DEVNULL)
         return check.wait() == 0
@@ -79,7 +83,9 @@ def test_the_demo_feeds_every_panel_and_rule(tmp_path, broker):
         up(producer)
         assert eventually(producer.is_healthy)
         processes = [up(container) for container in (*workers, api)]
-        assert all(eventually(container.is_healthy) for container in (*workers, api))
+        for container in (*workers, api):
+            assert eventually(container.is_ready)  # which starts no process, as a health check does
+            assert eventually(container.is_healthy)
 
         def shards_by_worker():
             return [it["value"][1] for it in query("count by (instance) (ocostream_running_loss)")]
