@@ -117,12 +117,14 @@ class Lexicon:
         self.clear()
         self._append(kept._table.keys[: len(kept)], kept._names)
 
-    def forget(self, column: str, value: str | None) -> None:
-        """Spell a category by its key from now on, and so too each cross that it is part of."""
+    def forget(self, column: str, value: str | None) -> bool:
+        """Spell a category, and each cross of it, by its key. Return whether there was any."""
+        before = list(self._names)
         for k, name in enumerate(self._names):
             is_of_column = column in str(column_of(name)).split("*")
             if is_of_column and isinstance(name, Category) and f"*{value}*" in f"*{name.value}*":
                 self._names[k] = name._replace(value=_spelt(self._table.keys[k]))
+        return before != self._names
 
     def state(self, start: int = 0, stop: int | None = None) -> State:
         """Return the entries from `start` to `stop`, or all of them."""

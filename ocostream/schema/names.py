@@ -69,6 +69,8 @@ class ColumnSelector:
         self.roles = self.echoed | measured
         self.parts = {f"{name}.{part}" for name in columns.calendar for part in calendar.LABELS}
         self.id_columns = id_columns(columns.entity_columns)
+        self.exact = self.echoed.union(self.id_columns)
+        """The columns whose integers must not be rounded to floats."""
         self.needed = self.roles.union(columns.derived_from, self.id_columns) - self.parts
         """The columns that are read even if they are no features."""
         kinds = (*columns.categorical, *columns.numeric)

@@ -43,6 +43,8 @@ class Foresight(NamedTuple):
     """An event's label, whenever that comes. None: each is scored when it does."""
     is_final: NDArray[np.bool_] | None = None
     """Which of `targets` say how the event ended, even by being empty."""
+    is_warm_up: NDArray[np.bool_] | None = None
+    """Which events are learnt and never scored."""
 
     def cut(self, rows: slice) -> Foresight:
         return Foresight._make(None if field is None else field[rows] for field in self)
@@ -64,6 +66,8 @@ class Outcome:
     """For each label that found its event, the seconds (or events) between the two."""
     history: NDArray[np.float32] | None = None
     """For each prediction, the features that history served it. `Task.history_names` names them."""
+    history_numbers: NDArray[np.int64] | None = None
+    """For each prediction, the keys of the numbers that its model's history has chosen, or 0."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +159,8 @@ class Status:
     only_class: str | None = None
     """The one class that was learnt, if that is no chance. Of two, "positive" or "negative"."""
     warm_up: int = 0
-    """How many of `predictions` came from a model that had learnt nothing. None is scored."""
+    """How many of `predictions` came from a model that had learnt nothing, or before the time that
+    a backtest scores from. None is scored."""
     history: HistoryStatus | None = None
 
     @property

@@ -270,7 +270,7 @@ class Task:
             erased += int(is_its.sum())
         for models in (self.model_set, self._models.prototype.model_set):
             with models.lock:
-                models.lexicon.forget(column, text)
+                erased += models.lexicon.forget(column, text)
         return erased > 0
 
     def history_names(self, key: str | None = None) -> list[str | None]:
@@ -408,10 +408,12 @@ def read_shards(
         raise CheckpointError(f"{path}: {error}") from error
 
 
-def save_shards(path: str | os.PathLike[str], tasks: Mapping[str, Task]) -> None:
-    """Write all the tasks of one job to one checkpoint."""
+def save_shards(
+    path: str | os.PathLike[str], tasks: Mapping[str, Task], extra: State | None = None
+) -> None:
+    """Write all the tasks of one job to one checkpoint. Only a lone task has an `extra`."""
     if tasks.keys() == {"0"}:
-        tasks["0"].save(path)
+        tasks["0"].save(path, extra)
     else:
         shards = {name: task._parts.whole() for name, task in tasks.items()}
         checkpoint.write(path, {"kind": "shards", "shards": shards})

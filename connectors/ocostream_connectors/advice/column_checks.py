@@ -22,9 +22,15 @@ from ocostream_connectors.advice import local_dates
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key|nr)$|^unnamed: 0$)|[a-z](Id|ID)$")
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
+_ENTITY_NAME = re.compile(
+    r"(?i)(^|(?<!per)[\W_])(user|customer|client|account|member|buyer|seller|merchant|vendor|card"
+    r"|terminal|device|sensor|machine|host|station|store|shop|site|item|product|project|driver"
+    r"|vehicle|patient|student)[\W_]?(id|uuid|key|nr|no|number)?$"
+)
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(ts|time|timestamp|date|at)([\W_]|$))|[a-z](At|Time|Date)")
 _WEIGHT_NAME = re.compile(r"(?i)(sample|row|example|importance)[ _]?weight")
 _RECENT = (946_684_800 * values.MICROSECONDS, 2_524_608_000 * values.MICROSECONDS)  # 2000 to 2050
+_WIDE = 7  # digits
 _FEWEST_WORDS = 2.5
 _ENOUGH_ROWS = 20
 _ENOUGH_OF_A_CLASS = 10
@@ -36,6 +42,13 @@ class Finding(NamedTuple):
     setting: str | None
     reason: str = ""
     remark: str = ""
+
+
+LEAK = Finding(
+    "ignore",
+    "gives the target away",
+    "gives the target away; unless it is known beforehand, list it under `ignore`",
+)
 
 
 def findings(name: str, column: pa.Array, target: pa.Array) -> Iterator[Finding]:
@@ -60,8 +73,7 @@ def findings(name: str, column: pa.Array, target: pa.Array) -> Iterator[Finding]
     if name.lower() == "id":  # a change stream repeats it with each update
         yield Finding("id", "is named so")
     if _is_leak(column, target):
-        remark = "gives the target away; unless it is known beforehand, list it under `ignore`"
-        yield Finding("ignore", "gives the target away", remark)
+        yield LEAK
     if _is_quoted_quantity(name, column):
         yield Finding("numeric", "holds whole numbers as text")
     if cells.is_text(column) and np.isfinite(cells.as_numbers(column[:200])[0]).mean() > 0.9:
@@ -78,6 +90,18 @@ def findings(name: str, column: pa.Array, target: pa.Array) -> Iterator[Finding]
 
 def is_named_id(name: str) -> bool:
     return bool(_ID_NAME.search(name))
+
+
+def is_named_entity(name: str) -> bool:
+    return bool(_ENTITY_NAME.search(name))
+
+
+def holds_codes(name: str, column: pa.Array) -> bool:
+    """Whether whole numbers name things, going by the column's name or by their one great width."""
+    if not _is_whole(column) or may_be_time(name, column):
+        return False
+    widths = cells.lengths(cells.as_text(column).drop_null())
+    return _is_named_code(name) or is_named_entity(name) or widths.max() == widths.min() >= _WIDE
 
 
 def is_time(column: pa.Array) -> bool:

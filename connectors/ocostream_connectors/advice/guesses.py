@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -21,6 +21,7 @@ from ocostream.spelling import listing
 from ocostream.stream import Columns
 from ocostream.stream.running.time_order import TimeOrder
 from ocostream_connectors.advice import column_checks, local_dates, placeholders
+from ocostream_connectors.advice.entities import likely_entities
 from ocostream_connectors.advice.first_rows import FirstRows
 from ocostream_connectors.advice.interactions import interactions
 from ocostream_connectors.advice.late_labels import guess_label_time
@@ -36,6 +37,8 @@ class Guess(NamedTuple):
     why: dict[str, str]
     why_set: Mapping[tuple[str, Any], str] = {}
     """The reasons for other guesses, by the setting and its entry."""
+    entities: Mapping[str, str] = {}
+    """The columns whose past is worth remembering, if there is a time, with the reasons."""
 
 
 def guess_kind(reader: FirstRows) -> Literal["logistic", "multiclass", "regression"]:
@@ -86,9 +89,12 @@ def guess_roles(reader: FirstRows) -> Guess:
     draft = _Draft(reader)
     draft.guess_date_format()
     draft.guess_missing()
+    entities = likely_entities(draft.rows)
     draft.guess_roles()
+    entities.pop(str(draft.rows.columns.id), None)
+    draft.read_as_codes(entities)
     draft.guess_crosses()
-    return Guess(draft.rows.columns, draft.label_time, draft.why, draft.why_set)
+    return Guess(draft.rows.columns, draft.label_time, draft.why, draft.why_set, entities)
 
 
 def _is_shuffled(times: pa.Array) -> bool:
@@ -159,6 +165,12 @@ class _Draft:
         self._set(id=identifier, time=time, weight=given.weight or next(iter(weights), None))
         for setting, names in found.items():
             self._add(setting, *names)
+
+    def read_as_codes(self, names: Collection[str]) -> None:
+        for name, column in self._open_columns():
+            if name in names and column_checks.is_number(column):
+                self.why_set["categorical", name] = "holds ids, not quantities"
+                self._add("categorical", name)
 
     def guess_crosses(self) -> None:
         rows, given = self.rows, self.rows.columns

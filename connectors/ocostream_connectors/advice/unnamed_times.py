@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ocostream.errors import InputError
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.stream import Batch, Listener, Outcome, Task
 from ocostream.stream.running.time_order import TimeOrder
@@ -12,14 +13,28 @@ from ocostream_connectors.advice.first_rows import FirstRows
 from ocostream_connectors.advice.late_labels import guess_label_time
 
 
+def likely_times(rows: FirstRows) -> list[str]:
+    """Return the features that hold times, the likeliest to be the event's own first."""
+    names = (name for name in rows.features if column_checks.is_any_time(name, rows.sample[name]))
+    return column_checks.by_fitness_as_time(rows.sample, names)
+
+
+def refuse_untimed_entities(rows: FirstRows) -> None:
+    """A file has no timestamps to stand in for a time, as Kafka has."""
+    if rows.columns.entities and rows.columns.time is None:
+        hint = "".join(f"; perhaps it is {name!r}" for name in likely_times(rows)[:1])
+        raise InputError(
+            "`entities` need to know when each of a file's events happened: "
+            f"name that column as `time` under [columns] (--time){hint}"
+        )
+
+
 class UnnamedTimes(Listener):
     """It only advises: such a column may be a date of birth, and not when the row happened."""
 
     def __init__(self, rows: FirstRows) -> None:
         self._rows, sample, time = rows, rows.sample, rows.columns.time
-        self._names = [
-            name for name in rows.features if column_checks.is_any_time(name, sample[name])
-        ]
+        self._names = likely_times(rows)
         runs = (name for name in self._names if column_checks.is_in_runs(sample[name]))
         self._orders = {name: TimeOrder() for name in runs if time is None}
 
@@ -37,8 +52,7 @@ class UnnamedTimes(Listener):
                 "when they happened, the model has seen their future and the scores flatter it. "
                 "Sort the file by it, oldest first"
             )
-        times = column_checks.by_fitness_as_time(rows.sample, self._names)
-        time = rows.columns.time or next(iter(times), None)
+        time = rows.columns.time or next(iter(self._names), None)
         if time and not rows.label_time and (late := guess_label_time(rows, time)):
             yield (
                 f"column {late!r} comes after {time!r}; if it is when the label became known, the "

@@ -96,12 +96,15 @@ def _render(config: Config, guess: Guess, labelled: FirstRows, **source: Any) ->
         ignore += (others := [*columns.text, *columns.categorical])
         why |= dict.fromkeys(others, "is no forecast")
         columns = replace(columns, text=(), categorical=(), calendar=(), crosses=())
+    has_time = columns.time or "kafka" in source  # a message has a timestamp
+    entities = guess.entities if has_time and model.may_have_trees else {}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
+    why_set = {**guess.why_set, **{("entities", name): entities[name] for name in entities}}
     environment.filters.update(toml=_toml, comment=printable)
     return environment.get_template("init.toml.jinja").render(
         {"kafka": None} | source,
@@ -109,9 +112,10 @@ def _render(config: Config, guess: Guess, labelled: FirstRows, **source: Any) ->
         trees=model.may_have_trees,
         columns=columns,
         ignore=ignore,
+        entities=list(entities),
         labels=labels,
         label_time=guess.label_time,
-        reason=lambda key, entry: guess.why_set.get((key, entry)) or why.get(entry),
+        reason=lambda key, entry: why_set.get((key, entry)) or why.get(entry),
         listen=DEFAULT_LISTEN,
     )
 

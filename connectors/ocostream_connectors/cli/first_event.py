@@ -85,6 +85,8 @@ def _roles(task: Task, batch: FlatBatch) -> dict[str, str]:
             [time], [is_unreadable] = batch.times(name)
             found = "not a time" if is_unreadable else "missing"
             roles[name] = f"the {role}: {found if time == cells.NO_TIME else _moment(int(time))}"
+    for column in job.selector.id_columns:
+        roles[column] = f"{roles[column]}; an entity" if column in roles else "an entity"
     return roles
 
 

@@ -45,6 +45,7 @@ Yes = Annotated[bool, flag("--yes", "Do not ask first.")]
 
 # Options that set the key of the same name under [columns], and under [file].
 COLUMNS = {
+    "time": Annotated[str | None, option("When each event happened.", "COL")],
     "positive": Annotated[
         str | None, option("The positive class, where it is not obvious.", "VALUE")
     ],

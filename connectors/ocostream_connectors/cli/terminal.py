@@ -52,7 +52,7 @@ def show_rejects(rejections: files.Rejections, *, listed: bool) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+    print(msgspec.json.format(msgspec.json.encode(value, enc_hook=float)).decode())
 
 
 @functools.cache

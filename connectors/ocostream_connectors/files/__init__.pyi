@@ -8,6 +8,7 @@ from .read.reader import Reader as Reader
 from .rejections import Rejections as Rejections
 from .service.serving import CHECKPOINT as CHECKPOINT
 from .service.serving import FolderState as FolderState
+from .service.serving import erase_in_checkpoint as erase_in_checkpoint
 from .service.serving import read_task as read_task
 from .service.serving import serve as serve
 from .settings import FileSettings as FileSettings

@@ -79,7 +79,8 @@ def examples_taken(summary: Mapping[str, Any]) -> str:
 def rows_scored(summary: Mapping[str, Any]) -> str:
     rows, scored, warm_up = summary["rows"], summary["scored"], summary["warm_up"]
     rest = f", {rows - warm_up - scored:,} unscored" if rows > warm_up + scored else ""
-    return f"{counted(scored, 'row')}; {warm_up:,} in the warm-up{rest}"
+    start = f" from {summary['score_from']}" if summary.get("score_from") else ""
+    return f"{counted(scored, 'row')}{start}; {warm_up:,} in the warm-up{rest}"
 
 
 def printable(name: str) -> str:

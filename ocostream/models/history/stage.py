@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -127,7 +127,15 @@ class HistoryStage(PinnedStage[Memory]):
 
     def names(self, number: int) -> list[str | None]:
         """Return what each feature means, or None where no number has been chosen for it yet."""
-        chosen = self.models[number].choice.chosen.tolist()
+        return self.names_under(self.models[number].choice.chosen.tolist())
+
+    def numbers(self, models: Ints) -> Ints:
+        """Return the keys of the numbers that each of these models has chosen so far, or 0."""
+        distinct, places = np.unique(models, return_inverse=True)
+        chosen = [self.models[number].choice.chosen for number in distinct.tolist()]
+        return np.array(chosen, np.int64).reshape(-1, record.NUMBERS)[places]
+
+    def names_under(self, chosen: Sequence[int]) -> list[str | None]:
         own: list[str | None] = [feature.name for feature in record.FEATURES]
         for k in range(record.NUMBERS_AT, len(own)):
             key = chosen[(k - record.NUMBERS_AT) // 3]

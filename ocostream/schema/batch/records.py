@@ -50,7 +50,7 @@ def columns_of(records: Sequence[FlatEvent], selector: ColumnSelector) -> dict[s
     for name in names:
         if selector.is_read(name):
             cells = list(map(operator.methodcaller("get", name), records))
-            columns[name] = array_of(name, cells, keeps_integers=name in selector.echoed)
+            columns[name] = array_of(name, cells, keeps_integers=name in selector.exact)
         else:
             columns[name] = pa.nulls(len(records))
     return columns

@@ -90,6 +90,15 @@ def parse_time(text: str) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or dt.UTC) - _EPOCH) // dt.timedelta(microseconds=1)
 
 
+def iso_time(microseconds: int) -> str:
+    """Spell a time in UTC.
+
+    >>> iso_time(86_400_000_000)
+    '1970-01-02T00:00:00Z'
+    """
+    return f"{np.datetime64(microseconds, 'us')}".removesuffix(".000000") + "Z"
+
+
 def parse_feature(text: str) -> float:
     """Return what text means among numbers, where true is 1 and a time is seconds since 1970.
 

@@ -68,7 +68,7 @@ class Shape:
             return _ANY_SCALAR, _NULL
         if not kinds:
             return NoneType, _NULL
-        if _are_floats(found) and name not in selector.echoed:
+        if _are_floats(found) and name not in selector.exact:
             return int | float | None, TYPES[float]
         is_plain = selector.is_feature(name) and name not in selector.as_written
         if kinds == {list} and is_plain and name == base_name(name):

@@ -18,6 +18,7 @@ def joined(parts: Mapping[int, Outcome]) -> Outcome:
         return outcomes[0]
     filled = [outcome for outcome in outcomes if len(outcome.rows)] or outcomes
     histories = [outcome.history for outcome in outcomes if outcome.history is not None]
+    numbers = [each.history_numbers for each in outcomes if each.history_numbers is not None]
     return Outcome(
         _concatenated([outcome.predictions for outcome in filled]),
         np.concatenate([start + outcome.rows for start, outcome in parts.items()]),
@@ -25,6 +26,7 @@ def joined(parts: Mapping[int, Outcome]) -> Outcome:
         sum(outcome.examples for outcome in outcomes),
         np.concatenate([outcome.label_delays for outcome in outcomes]),
         np.concatenate(histories) if histories else None,
+        np.concatenate(numbers) if numbers else None,
     )
 
 

@@ -70,6 +70,11 @@ class Processor:
         events, foreseen = self._foresee(
             self._events(fields, encoded, models, is_event), is_event, foresight
         )
+        is_early = np.zeros(batch.size, bool)
+        if foresight and foresight.is_warm_up is not None:
+            is_early = foresight.is_warm_up
+            events = events._replace(is_foreseen=events.is_foreseen | is_early[is_event])
+            foreseen = None if foreseen is None else np.where(is_early[is_event], np.nan, foreseen)
         schedule = self._schedule(batch, fields, events, strays)
         events, steps = schedule.events, schedule.steps
         predicted = steps.row[steps.action & PREDICT > 0]  # not those that turn out to be labels
@@ -83,7 +88,7 @@ class Processor:
 
         is_learnt, scored = events.is_measured(steps), self._score(events, steps, foreseen)
         learnt = int(is_learnt.sum())
-        warm_up = int((events.served["examples"][predicted] == 0).sum())
+        warm_up = int(((events.served["examples"][predicted] == 0) | is_early[answered]).sum())
 
         rejects = sorted(batch.rejects, key=lambda reject: reject.row)
         self.progress.count_rejects(rejects)
@@ -94,8 +99,9 @@ class Processor:
         answers = self.models.model_set.answers(served, self.roles.target)
         self.served_monitor.observe(encoded, answers, schedule, is_learnt)
         predictions = self._predictions(batch, answered, answers)
-        history = served.get("history.history")
-        return Outcome(predictions, answered, rejects, learnt, schedule.label_delays, history)
+        stage = self.models.model_set.history
+        history = served.get("history.history"), stage.numbers(models[answered]) if stage else None
+        return Outcome(predictions, answered, rejects, learnt, schedule.label_delays, *history)
 
     def score(self, rows: pa.RecordBatch) -> Outcome:
         batch = FlatBatch(rows, self.job.selector)

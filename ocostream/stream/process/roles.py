@@ -281,13 +281,15 @@ def merged_roles(states: Sequence[State]) -> State:
 def find_labels(job: Job, rows: pa.RecordBatch) -> Mask:
     """Say which rows are label messages, where they travel among events.
 
-    A label has the target, and nothing in the events' time column or in any feature.
+    A label has the target, and nothing in the events' time column or in any feature. It may name
+    its entities, as a chargeback names its card.
     """
     if job.labels is None:
         return np.zeros(rows.num_rows, bool)
     batch = FlatBatch(rows, job.selector)
     found = is_present(batch[job.columns.target])
-    for name in batch.columns.keys() - {*job.label_columns, *job.columns.keep, job.columns.weight}:
+    allowed = {*job.label_columns, *job.columns.keep, job.columns.weight, *job.selector.id_columns}
+    for name in batch.columns.keys() - allowed:
         # Any message has the parts that are asked for.
         if job.selector.is_read(name) and not job.selector.is_asked_for(name):
             found &= ~is_present(batch.columns[name])

@@ -19,16 +19,24 @@ from ocostream.stream.results import Foresight
 from ocostream.stream.running.file_times import FileTimes, Timed
 from ocostream.stream.running.ports import Batch
 from ocostream.stream.running.replay import log_notes, split_rows
+from ocostream.stream.running.warm_up import with_warm_up
 from ocostream.stream.task import Task
 
 _MOST_BYTES_HELD = 1 << 27
 
 
-def backtest_messages(batches: Iterable[Batch], task: Task) -> Iterator[Batch]:
-    """Like `replay_labels`, with foresight. At its end, a file that leaks the future is refused."""
+def backtest_messages(
+    batches: Iterable[Batch], task: Task, score_from: int | None = None
+) -> Iterator[Batch]:
+    """Like `replay_labels`, with foresight. At its end, a file that leaks the future is refused.
+
+    Events before `score_from`, in microseconds since 1970, are learnt and not scored.
+    """
     job, times, status = task.job, FileTimes(task.job), task.status()
-    if job.labels:
+    if job.labels or score_from is not None:
         batches = _numbered(batches, status.predictions + sum(status.rejected.values()))
+    if score_from is not None:
+        batches = with_warm_up(batches, job, score_from)
     if job.labels and job.labels.time:
         timed = times.read(batches)
         wait = int(job.labels.wait_length * MICROSECONDS)

@@ -118,6 +118,7 @@ def _interleave(batch: Batch, flat: FlatBatch, job: Job, labels: _Labels, slots:
             np.append(known.numbers, labels.numbers)[sources],
             known.targets.take(of_events),
             np.insert(known.is_final, slots, False),
+            None if known.is_warm_up is None else np.insert(known.is_warm_up, slots, False),
         )
     return dataclasses.replace(
         batch, rows=rows, is_label=is_label, lines=lines, stamps=None, foresight=known

@@ -47,6 +47,10 @@ def backtest(
     ] = None,
     id: Annotated[str | None, option("A column to copy to the predictions.", "COL")] = None,
     key: Annotated[str | None, option("Learn a model for each of its values.", "COL")] = None,
+    entity: Annotated[
+        list[str] | None,
+        option('Remember the past of each of its values; "a,b" is a pair. Repeatable.', "COL"),
+    ] = None,
     weight: Annotated[str | None, option("How much each row counts.", "COL")] = None,
     baseline: Annotated[
         list[str] | None, option("Another model's predictions, to compare. Repeatable.", "COL")
@@ -54,6 +58,12 @@ def backtest(
     warm_start: opt.WarmStart = None,
     predictions: Annotated[
         Path | None, option("Write predictions: .parquet, .csv or .jsonl.", "OUT")
+    ] = None,
+    features: Annotated[
+        Path | None, option("Write each row's history features, as they were served.", "OUT")
+    ] = None,
+    score_from: Annotated[
+        str | None, option("Learn from the start, but score only from this time.", "TIME")
     ] = None,
     rejects: Annotated[Path | None, option("Write each rejected row's reason.", "OUT")] = None,
     page: Annotated[Path | None, option("Write a one-page report.", "OUT.html", "--report")] = None,
@@ -72,7 +82,8 @@ def backtest(
         raise InputError(f"FILE is the data; to run a config, write --config {file}")
     if path is None and (file is None or target is None):
         raise InputError("give a FILE and --target COL, or --config C.toml")
-    roles = {"target": target, "id": id, "key": key, "weight": weight}
+    roles: dict[str, Any] = {"target": target, "id": id, "key": key, "weight": weight}
+    roles["entities"] = entity and list(map(_columns_of, entity))
     config = configs.load(
         path,
         offline=True,
@@ -81,6 +92,9 @@ def backtest(
         file={"path": file} | opt.given(opt.FILE, reading),
         monitor={"baselines": baseline},
     )
+    from ocostream.schema.event.values import iso_time
+    from ocostream.stream.running.warm_up import read_time
+    from ocostream_connectors.advice.entities import entity_notes
     from ocostream_connectors.advice.label_order import LabelOrder
     from ocostream_connectors.advice.late_labels import wait_notes
     from ocostream_connectors.advice.notes import job_notes
@@ -92,7 +106,8 @@ def backtest(
     model |= {"threshold": threshold, "negative_rate": negative_rate}
     required = [report.Requirement.parse(text) for text in require or ()]
     source = config.need_file().path
-    files.check_outputs([source, path, warm_start], [predictions, rejects, page, save])
+    files.check_outputs([source, path, warm_start], [predictions, rejects, features, page, save])
+    start = None if score_from is None else iso_time(read_time(config.job, score_from))
     terminal.explain_compiles()
     history = report.History() if page else None
     started = time.perf_counter()
@@ -109,13 +124,18 @@ def backtest(
                 [bar, order, times, *filter(None, [history])],
                 predictions=predictions,
                 rejects=rejects,
+                features=features,
+                score_from=score_from,
                 pace=history.paced if history else None,
             )
         terminal.notes(note for name, note in reader.notes_by_column.items() if name not in noted)
         status = task.status()
         remarks = [*order.notes(task), *times.notes(), *wait_notes(reader, task.job, status)]
         terminal.notes(remarks)
+        if start:
+            remarks.append(f"only the events from {start} on are scored")
     summary = report.summarize(task.job, status)
+    summary["score_from"] = start
     summary["seconds"] = round(time.perf_counter() - started, 3)
 
     if save:
@@ -130,8 +150,13 @@ def backtest(
         report.print_summary(summary, terminal.out)
         if trees is None and task.job.model.may_have_trees and not task.job.model.trees:
             terminal.note("this model is linear; --trees adds boosted trees, which often do better")
+    terminal.notes(entity_notes(reader, task.job))
     failures = [failure for test in required if (failure := test.failure(summary))]
     for failure in failures:
         terminal.say("failed", failure, "bold red")
     if failures:
         raise typer.Exit(terminal.OTHER_FAULT)
+
+
+def _columns_of(entity: str) -> str | list[str]:
+    return [name.strip() for name in entity.split(",")] if "," in entity else entity

@@ -49,12 +49,17 @@ def _check_file(config: Config) -> None:
     from ocostream.schema.names import base_name
     from ocostream.stream.running.backtest import backtest_messages
     from ocostream_connectors.advice.notes import job_notes
+    from ocostream_connectors.advice.unnamed_times import refuse_untimed_entities
     from ocostream_connectors.cli import jobs
 
     job, task = config.job, stream.Task(config.job)
     with jobs.open_file(config) as reader:
         if (guessed := jobs.job_for(config, reader)).model != job.model:
             raise InputError(jobs.missing_kind(guessed))
+        if config.kafka and job.columns.entities and job.columns.time is None:
+            terminal.note("`serve` times entities by Kafka's timestamps; `backtest` needs a `time`")
+            return
+        refuse_untimed_entities(reader)
         terminal.notes(job_notes(reader, job))
         batches: Iterable[Batch] = files.messages(reader, job)
         if job.labels and job.columns.id is None:
@@ -85,6 +90,7 @@ def _check_kafka(job: Job, settings: kafka.KafkaSettings) -> None:
     _passed("kafka: the connection, the topics and any stored state")
     if checked.sample:
         _check_names(job, checked.sample)
+        _check_entities(job, checked.sample)
         _check_messages(job, checked.sample)
 
 
@@ -105,7 +111,29 @@ def _check_names(job: Job, sample: Sequence[Batch]) -> None:
             raise InputError(message)
         if name == job.columns.id:
             raise InputError(f"{message}; no prediction could be matched to its event")
+        if hint and name in job.selector.id_columns:
+            raise InputError(message)
         terminal.note(message)
+
+
+def _check_entities(job: Job, sample: Sequence[Batch]) -> None:
+    """Without times, history could not tell the last hour from the last year."""
+    from ocostream.schema.batch.cells import is_filled
+    from ocostream.schema.batch.flat import FlatBatch
+
+    if not job.columns.entities or not any(len(batch.rows) for batch in sample):
+        return
+    if time := job.columns.time:
+        if not any(is_filled(FlatBatch(b.rows, job.selector)[time]).any() for b in sample):
+            raise InputError(
+                f"`entities` need a time, and none of the first messages has one in {time!r}; "
+                "without `time` under [columns], Kafka's timestamps are used"
+            )
+    elif not any(b.stamps is not None and (b.stamps >= 0).any() for b in sample):
+        raise InputError(
+            "`entities` need a time, and the first messages have no Kafka timestamps; "
+            "name `time` under [columns]"
+        )
 
 
 def _check_messages(job: Job, sample: Sequence[Batch]) -> None:

@@ -67,7 +67,10 @@ class ColumnNames:
                 refuse_envelope(selector, found)
             hint = did_you_mean(name, found.keys() - selector.named)
             is_optional = "*" in name or (is_metadata(name) and name in selector.columns.keep)
-            if (complete or name in selector.roles - {*selector.columns.keep}) and not is_optional:
+            is_needed = name in (selector.roles - {*selector.columns.keep}).union(
+                selector.id_columns
+            )
+            if (complete or is_needed) and not is_optional:
                 among = f" among {listing(list(map(reprlib.repr, found)))}"
                 raise InputError(f"there is no column {name!r}{hint or among}")
             self.note(name, f"is not in the first rows{hint}")

@@ -99,8 +99,7 @@ class Delimited:
 
     def _parse(self, data: bytes) -> dict[str, pa.Array]:
         """Return the columns, with those known to be numbers converted unless a cell is odd."""
-        known = self._numbers.holds_numbers
-        numbers = {j: pa.float64() for j, name in self._names.items() if known.get(name)}
+        numbers = {j: pa.float64() for j, n in self._names.items() if self._numbers.is_float(n)}
         if numbers:
             with contextlib.suppress(pa.ArrowInvalid):
                 return self._parse_as(data, numbers)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ocostream.arrow.buffers import Mask, is_present, only, to_arrow
+from ocostream.arrow.buffers import Mask, is_present, only, to_arrow, to_numpy
 from ocostream.compiler.arrays import Ints
 from ocostream.errors import InputError
 from ocostream.schema.batch import cells
@@ -89,9 +89,15 @@ class NumberColumns:
 
     def __init__(self, settings: FileSettings, names: ColumnNames) -> None:
         self._numerals, self._names = Numerals(settings.decimal, settings.thousands), names
-        columns = names.selector.columns
-        as_written = names.selector.as_written.union(filter(None, (columns.id, columns.key)))
-        self.holds_numbers = dict.fromkeys(columns.numeric, True) | dict.fromkeys(as_written, False)
+        selector, columns = names.selector, names.selector.columns
+        self._ids = set(selector.id_columns) - selector.roles
+        only_ids = (name for name in self._ids if not selector.is_input(name))
+        as_written = selector.as_written.union(filter(None, (columns.id, columns.key)), only_ids)
+        self._known = dict.fromkeys(columns.numeric, True) | dict.fromkeys(as_written, False)
+
+    def is_float(self, name: str) -> bool:
+        """Whether a column is known to hold numbers, whose spelling does not matter."""
+        return self._known.get(name, False) and name not in self._ids
 
     def convert(self, rows: FileRows) -> FileRows:
         """Return the rows with their numbers, less those with a number under other marks."""
@@ -107,7 +113,11 @@ class NumberColumns:
                     others = only(text, ~is_present(numbers))
                     misfits = matches(tidy(others), _NUMBER_LIKE) & kept
                     rejects += self._rejects(name, text, misfits, rows.lines)
-                    numbers, kept = mixed([numbers, others]), kept & ~misfits
+                    kept &= ~misfits
+                if name in self._ids:
+                    numbers, text = _as_ids(numbers, text)
+                if numbers.null_count > text.null_count:
+                    numbers = mixed([numbers, only(text, ~is_present(numbers))])
                 columns[name] = numbers
         if not kept.all():
             columns = {name: column.filter(to_arrow(kept)) for name, column in columns.items()}
@@ -115,8 +125,8 @@ class NumberColumns:
 
     def _look_at(self, name: str, text: pa.Array, lines: Ints) -> bool:
         """Say whether a column is written as numbers, going by the first block that fills it."""
-        if name in self.holds_numbers:
-            return self.holds_numbers[name]
+        if name in self._known:
+            return self._known[name]
         rows = is_present(text).nonzero()[0][:_FIRST_CELLS]
         first = tidy(text.take(to_arrow(rows)))
         numbers = self._numerals.read(first)
@@ -134,7 +144,7 @@ class NumberColumns:
         if found and padded and self._names.selector.is_feature(name):
             self._names.note(name, "has leading zeros, so it is read as codes and not as numbers")
             found = False
-        return self.holds_numbers.setdefault(name, bool(found))
+        return self._known.setdefault(name, bool(found))
 
     def _rejects(self, name: str, text: pa.Array, misfits: Mask, lines: Ints) -> list[Reject]:
         if not misfits.any():
@@ -147,6 +157,15 @@ class NumberColumns:
             Reject(line, name, "wrong_type", f"{values.shown(cell)} is not a number; {advice}")
             for line, cell in zip(lines[misfits].tolist(), text.to_pylist(), strict=True)
         ]
+
+
+def _as_ids(numbers: pa.Array, text: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Leave as text what a float would make another id, such as 007 or 2**53 + 1. NA is no id."""
+    is_same = pc.equal(numbers, Numerals().read(text))  # or the text would be another number
+    is_changed = pc.and_(is_same, pc.not_equal(cells.as_text(numbers), cells.as_text(text)))
+    found, is_word = cells.as_numbers(text)
+    is_id = is_present(numbers) | is_word | ~np.isnan(found)
+    return only(numbers, ~to_numpy(is_changed, bool, False)), only(text, is_id)
 
 
 def tidy(text: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,8 @@ from ocostream import checkpoint
 from ocostream.errors import CheckpointError, InputError
 from ocostream.stream import Assigned, Batch, Job, Listener, Outcome, Source, Task, run
 from ocostream.stream.running.file_times import FileTimes
+from ocostream.stream.task import read_shards, save_shards
+from ocostream_connectors.advice.unnamed_times import refuse_untimed_entities
 from ocostream_connectors.files.backtesting import messages
 from ocostream_connectors.files.read.reader import Reader
 from ocostream_connectors.files.rejections import Rejections
@@ -60,6 +62,7 @@ def serve(
     replays = bool(job.labels and job.labels.time)
     with ExitStack() as cleanup:
         reader = cleanup.enter_context(Reader.for_job(settings, job, may_grow=True))
+        refuse_untimed_entities(reader)
         if settings.state:
             cleanup.enter_context(_locked(Path(settings.state)))
         stored = read_task(job, settings)
@@ -124,6 +127,17 @@ class FolderState(NamedTuple):
         path = Path(self.settings.state, CHECKPOINT)
         check = partial(refuse_anothers, self.job, self.settings)
         return CheckpointFollower(path, must_exist=False, check=check)
+
+
+def erase_in_checkpoint(path: Path, forget: Callable[[Task], int]) -> int:
+    """Like `FolderState.erase`, for any job's checkpoint, in a state folder or not."""
+    with _locked(path.parent) if path.name == CHECKPOINT and path.exists() else nullcontext():
+        tasks = read_shards(path)
+        if not isinstance(tasks, dict):
+            raise InputError(f"{path} holds a lone estimator, and no job's state")
+        if erased := sum(map(forget, tasks.values())):
+            save_shards(path, tasks, next(iter(tasks.values())).extra)
+    return erased
 
 
 def refuse_anothers(job: Job, settings: FileSettings, stored: Task) -> None:
