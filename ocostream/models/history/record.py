@@ -88,10 +88,11 @@ FEATURES = (
     Feature("long-run mean of labels"),
     Feature("labels known", UNREAD),
     Feature("seconds since its last labelled event", LOGARITHM),
+    Feature("earlier events without a label", LOGARITHM),
     *(Feature(f"error in the last {span}") for span in ("hour", "day", "week", "60 days")),
     *_OF_A_NUMBER * NUMBERS,
 )
-LABELS_AT, ERRORS_AT, NUMBERS_AT = 6, 12, 16
+LABELS_AT, ERRORS_AT, NUMBERS_AT = 6, 13, 17
 RECORD_WIDTH = len(FEATURES)
 
 
@@ -190,6 +191,7 @@ def write_labels(
     for k in range(LABELS_AT, ERRORS_AT):
         out[k] = math.nan
     out[LABELS_AT + 4] = record.labels
+    out[LABELS_AT + 6] = max(record.events - 1.0 - record.labels, 0.0)
     if record.labels:
         out[LABELS_AT] = record.last_label
         for k in range(3):

@@ -8,11 +8,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from ocostream.checkpoint import stored
-from ocostream.compiler.arrays import Floats, Ints, Records, all_within, records
+from ocostream.compiler.arrays import Floats, Ints, Records, records
 from ocostream.compiler.jit import compiled, kernel
 from ocostream.compiler.pinned import Pinned
 from ocostream.core.limits import LARGEST_LABEL
 from ocostream.core.losses import LOGISTIC, QUANTILE, Loss, sigmoid
+from ocostream.core.pace import usual_delay
 from ocostream.core.vectors import bounded
 from ocostream.features import Encoded
 from ocostream.models.explanations.contributions import Contributions
@@ -29,7 +30,9 @@ MEMBERS = ("base", "forest", "network")
 
 _STEPS = 8
 _GRID = np.array([(f, n) for f in range(_STEPS + 1) for n in range(_STEPS + 1 - f)]) / _STEPS
-"""The forest's and the network's weights in each mix that is tried. The base has the rest."""
+"""The forest's and the network's shares in each mix that is tried. The base has the rest."""
+_PRIOR = np.where(_GRID.sum(axis=1) == 1.0, 5.0, 1.0)  # the other two already read the base
+_RATE, _FEWEST_ROWS = 0.7, 16.0  # the second is for a block, and between two weighings
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 256.0, 20_000.0  # rows
 _SHIFT_STEP = 0.005  # units
 _FAR, _LEAST = 10.0, 1.0 / LARGEST_LABEL  # the first is in units
@@ -48,25 +51,26 @@ class MixColumns(NamedTuple):
 @compiled
 @stored("second_level.mix")
 class Mix(NamedTuple):
-    """Follows the leader among a grid of mixes, by their losses over the later half of the rows.
+    """Hedge over a grid of mixes, by their losses on the later half of the rows.
 
     A margin is the base's, plus shares of f and n, by which the forest and the network differ.
+    Rows whose labels wait together err together. So the rate follows the variance of the losses
+    over blocks as long as that delay, and a lucky burst does not sway the mix.
     """
 
     kind: int
     quantile: float
-    losses: Annotated[Floats, "losses"]
-    leader: Annotated[Ints, "leader"]
+    mixes: Annotated[Records, "mixes"]
     unit: Annotated[RunningUnit, "unit"]
     weight_unit: Annotated[WeightUnit, "weight_unit"]
     totals: Annotated[Records, "totals"]
 
     def shares(self) -> tuple[float, float, float]:
-        forest, network = _GRID[self.leader[0], 0], _GRID[self.leader[0], 1]
-        return 1.0 - forest - network, forest, network
+        totals = self.totals[0]
+        return max(1.0 - totals.forest - totals.network, 0.0), totals.forest, totals.network
 
     def lead(self, f: float, n: float) -> float:
-        return float(_GRID[self.leader[0], 0] * f + _GRID[self.leader[0], 1] * n)
+        return float(self.totals[0].forest * f + self.totals[0].network * n)
 
     def calibrate(self, residual: float, weight: float) -> None:
         """A mix of quantiles is no quantile, so a shift keeps the share of labels below it true."""
@@ -75,7 +79,9 @@ class Mix(NamedTuple):
         step = weight * _SHIFT_STEP * slope / math.sqrt(level * (1.0 - level))
         totals.shift = bounded(totals.shift - step * self.unit.size(), _FAR * self.unit.size())
 
-    def learn(self, base: float, f: float, n: float, label: float, weight: float) -> None:
+    def learn(
+        self, base: float, f: float, n: float, label: float, weight: float, delay: float
+    ) -> None:
         weight = self.weight_unit.relative(weight)
         if self.kind == QUANTILE:
             self.calibrate(label - base - self.lead(f, n), weight)
@@ -86,16 +92,39 @@ class Mix(NamedTuple):
             scale = max(wildness, 1.0) * max(self.unit.steady_size(), _LEAST)
             f, n, label = f / scale, n / scale, label / scale
         loss = Loss(self.kind, label, weight, self.quantile, 0.0)
-        self.totals[0].rows += 1.0
-        kept = 1.0 - 1.0 / min(max(self.totals[0].rows / 2.0, _SHORTEST_MEMORY), _LONGEST_MEMORY)
-        losses, leader = self.losses, 0
-        for k in range(len(losses)):
-            losses[k] = kept * losses[k] + loss.value(base + _GRID[k, 0] * f + _GRID[k, 1] * n)
-            leader = k if losses[k] < losses[leader] else leader
-        self.leader[0] = leader
+        totals = self.totals[0]
+        totals.rows, totals.delay = totals.rows + 1.0, usual_delay(totals.delay, delay)
+        kept = 1.0 - 1.0 / min(max(totals.rows / 2.0, _SHORTEST_MEMORY), _LONGEST_MEMORY)
+        totals.variance *= kept
+        for k, mix in enumerate(self.mixes):
+            paid = loss.value(base + _GRID[k, 0] * f + _GRID[k, 1] * n)
+            mix.loss, mix.block_loss = kept * mix.loss + paid, mix.block_loss + paid
+        if totals.rows - totals.block_start >= max(totals.delay, _FEWEST_ROWS):
+            self.end_block()
+        if totals.rows % _FEWEST_ROWS == 0.0 and totals.variance > 0.0:
+            self.weigh()
 
-    def is_sound(self) -> bool:
-        return all_within(self.leader, 0, len(_GRID) - 1)
+    def end_block(self) -> None:
+        mean = 0.0
+        for mix in self.mixes:
+            mean += mix.block_weight * mix.block_loss
+        for mix in self.mixes:
+            self.totals[0].variance += mix.block_weight * (mix.block_loss - mean) ** 2
+            mix.block_weight, mix.block_loss = mix.weight, 0.0
+        self.totals[0].block_start = self.totals[0].rows
+
+    def weigh(self) -> None:
+        totals, least, total = self.totals[0], math.inf, 0.0
+        for mix in self.mixes:
+            least = min(least, mix.loss)
+        for k, mix in enumerate(self.mixes):
+            mix.weight = _PRIOR[k] * math.exp(_RATE * (least - mix.loss) / totals.variance**0.5)
+            total += mix.weight
+        totals.forest = totals.network = 0.0
+        for k, mix in enumerate(self.mixes):
+            mix.weight /= total
+            totals.forest += mix.weight * _GRID[k, 0]
+            totals.network += mix.weight * _GRID[k, 1]
 
 
 class MixStage(PinnedStage[Mix]):
@@ -107,11 +136,11 @@ class MixStage(PinnedStage[Mix]):
         return HistoryStage.is_wanted(spec)
 
     def start(self, size: int) -> Mix:
-        losses, leader = np.zeros(len(_GRID)), np.zeros(1, np.int64)
-        units = running_unit(), weight_unit()
-        return Mix(
-            *tree_loss(self.spec.objective), losses, leader, *units, records(1, rows=0.0, shift=0.0)
-        )
+        even = 1.0 / len(_GRID)
+        mixes = records(len(_GRID), loss=0.0, weight=even, block_loss=0.0, block_weight=even)
+        names = "forest", "network", "shift", "rows", "delay", "block_start", "variance"
+        totals = records(1, **dict.fromkeys(names, 0.0))
+        return Mix(*tree_loss(self.spec.objective), mixes, running_unit(), weight_unit(), totals)
 
     def run(self, batches: Pinned[StepBatch[MixColumns]], start: int, stop: int) -> None:
         with self.lock:
@@ -132,7 +161,7 @@ class MixStage(PinnedStage[Mix]):
 
 @kernel
 def _mix(mixes: Pinned[Mix], batches: Pinned[StepBatch[MixColumns]], start: int, stop: int) -> None:
-    steps, _, labels, weights, _, own = batches[0]
+    steps, _, labels, weights, delays, own = batches[0]
     for i in range(start, stop):
         mix, t, action = mixes[steps.model[i]], steps.row[i], steps.action[i]
         f, n = own.forest[t] - own.base[t], own.network[t] - own.base[t]
@@ -143,7 +172,7 @@ def _mix(mixes: Pinned[Mix], batches: Pinned[StepBatch[MixColumns]], start: int,
             )
             own.prediction[t] = sigmoid(margin) if mix.kind == LOGISTIC else margin
         if action & LEARN and weights[t] > 0.0 and has_leads:
-            mix.learn(own.base[t], f, n, bounded(labels[t], LARGEST_LABEL), weights[t])
+            mix.learn(own.base[t], f, n, bounded(labels[t], LARGEST_LABEL), weights[t], delays[t])
 
 
 @kernel
