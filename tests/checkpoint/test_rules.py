@@ -24,6 +24,7 @@ JOBS = {
     "trees": replace(joining(wait="10m"), model=Model(trees=True)),
     "intervals": replace(joining(), model=Model("regression", coverage=0.9)),
     "many classes": joining(kind="multiclass"),
+    "history": replace(joining(), columns=replace(joining().columns, entities=("shop",))),
 }
 
 

@@ -33,7 +33,10 @@ def test_every_loss_follows_a_wandering_level(loss, level):
     ours, base = (errors(table, served(table, job)[1]) for job in jobs)
     paid = [np.maximum(level * e, (level - 1) * e).mean() for e in (ours, base)]
     assert paid[0] < 0.5 * paid[1]
-    assert np.mean(ours < 0) == pytest.approx(level, abs=0.02)
+    if loss == "squared":
+        assert abs(ours.mean()) < 0.1 * ours.std()
+    else:
+        assert np.mean(ours < 0) == pytest.approx(level, abs=0.02)
 
 
 def test_intervals_go_around_the_mix():

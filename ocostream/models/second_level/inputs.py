@@ -23,7 +23,7 @@ HOUR_AT, WEEKDAY_AT, CATEGORIES_AT, COLUMNS_AT = 1, 3, 8, 72
 _STRIDE = 32  # inputs, which vectorised loops take at a time
 _COUNTERS, _HALF_LIFE = 2048, 8192  # for the categories' shares of rows
 _COMMON, _FEWEST = 1.0 / 25.0, 8.0
-_CATEGORY_INPUT = 2.0
+_CATEGORY_INPUT, _LEAST_LOG_VARIANCE = 2.0, 0.25
 _ZERO, _ONE = np.float32(0.0), np.float32(1.0)
 _LEAST_RATE, _LARGEST, _FAR = map(np.float32, (1e-5, 1e15, 30.0))
 _SQUASH = np.float32(1.0 / LARGEST_INPUT**2)
@@ -43,6 +43,8 @@ class Inputs(NamedTuple):
     width: Annotated[Ints, "width"]
     """How many inputs have had a value, rounded up."""
     scratch_readings: NDArray[np.int32]
+    scratch_floors: Singles
+    """Under the variances of logarithms, or a steady gap that moved once would look vast."""
     scratch_values: Singles
     scratch_inputs: Singles
 
@@ -52,9 +54,10 @@ class Inputs(NamedTuple):
         if learns:
             self.width[0] = max(self.width[0], _rounded(COLUMNS_AT + used))
         values, means, variances = self.scratch_values, self.means, self.variances
+        floors = self.scratch_floors
         x, columns = self.scratch_inputs, self.scratch_inputs[COLUMNS_AT:]
         for k in range(self.width[0] - COLUMNS_AT):
-            z = (values[k] - means[k]) / np.sqrt(variances[k])
+            z = (values[k] - means[k]) / np.sqrt(variances[k] + floors[k])
             z = min(max(z, -_LARGEST), _LARGEST) if z == z and variances[k] > _ZERO else _ZERO
             columns[k] = z / np.sqrt(_ONE + _SQUASH * z * z)
         hour, day = history[0] * (math.tau / 24.0), history[1] * (math.tau / 7.0)
@@ -139,4 +142,7 @@ def inputs(history_width: int, row_width: int) -> Inputs:
     readings = np.pad(own, (RECORDS_AT, 0), constant_values=UNREAD).astype(np.int32)
     counts, means, variances, values = (np.zeros(width - COLUMNS_AT, np.float32) for _ in range(4))
     sightings, x = np.zeros(_COUNTERS + 1, np.float32), np.zeros(width, np.float32)
-    return Inputs(counts, means, variances, sightings, np.array([COLUMNS_AT]), readings, values, x)
+    floors = np.zeros_like(values)
+    floors[:history_width] = _LEAST_LOG_VARIANCE * (readings == LOGARITHM)
+    used = np.array([COLUMNS_AT])
+    return Inputs(counts, means, variances, sightings, used, readings, floors, values, x)
