@@ -7,6 +7,7 @@ from .estimators import BoostedClassifier as BoostedClassifier
 from .estimators import BoostedRegressor as BoostedRegressor
 from .estimators import ExpertAggregator as ExpertAggregator
 from .estimators import HingeClassifier as HingeClassifier
+from .estimators import History as History
 from .estimators import IntervalRegressor as IntervalRegressor
 from .estimators import MulticlassClassifier as MulticlassClassifier
 from .estimators import ParameterFreeClassifier as ParameterFreeClassifier

@@ -5,6 +5,7 @@ from ocostream.estimators.base import Estimator
 from ocostream.estimators.boosted import BoostedClassifier, BoostedRegressor
 from ocostream.estimators.classifiers import HingeClassifier, ParameterFreeClassifier
 from ocostream.estimators.ensembles import BlendClassifier, BlendRegressor
+from ocostream.estimators.history import History
 from ocostream.estimators.intervals import IntervalRegressor
 from ocostream.estimators.multiclass import MulticlassClassifier
 from ocostream.estimators.regressors import ExpertAggregator, ParameterFreeRegressor
@@ -21,6 +22,7 @@ __all__ = [
     "Estimator",
     "ExpertAggregator",
     "HingeClassifier",
+    "History",
     "IntervalRegressor",
     "MulticlassClassifier",
     "ParameterFreeClassifier",

@@ -49,6 +49,13 @@ def check_categories(lexicon: Lexicon) -> None:
             _warn(lexicon, "strings", message)
 
 
+def check_met(lexicon: Lexicon, unmet: set[str], rows: int) -> None:
+    """Warn of the columns that `History` was told to read, and that no row has had."""
+    if unmet:
+        names = " or ".join(map(repr, sorted(unmet)))
+        _warn(lexicon, "unmet", f"none of History's first {rows} rows has the column {names}")
+
+
 def _warn(lexicon: Lexicon, mistake: str, message: str) -> None:
     if mistake not in (given := _given.setdefault(lexicon, set())):
         given.add(mistake)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from ocostream.core.limits import BYTES_AN_ENTITY, MAX_ENTITIES
+from ocostream.core.limits import BYTES_AN_ENTITY, MAX_ENTITIES, MAX_PENDING
 from ocostream.errors import InputError
 from ocostream.schema.columns import Columns as Columns
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 MAX_KEYS = 100_000
 MAX_MEGABYTES = 8000
-MAX_PENDING = 1_000_000
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|min|[smhdw])\s*")
@@ -208,6 +207,10 @@ class Job(_Section, frozen=True, kw_only=True):
             raise InputError("one column cannot hold many classes' probabilities: drop `baselines`")
         if self.model.trees and "linear" in self.baselines:
             raise InputError("with trees, 'linear' is a built-in baseline: rename that column")
+        if self.columns.entities and "without_history" in self.baselines:
+            raise InputError(
+                "with entities, 'without_history' is a built-in baseline: rename that column"
+            )
         if "previous" in self.baselines:
             raise InputError("'previous' is the name of a built-in baseline: rename that column")
         for setting in ("categorical", "text", "calendar", "crosses"):
