@@ -23,6 +23,7 @@ from ocostream.meter.reading import (
     CONSTANT,
     EXPERT_MEAN,
     PREVIOUS,
+    WITHOUT_HISTORY,
     Deferred,
     FeatureHealth,
     Reading,
@@ -195,7 +196,8 @@ class Monitor:
         monitor.examples, monitor._last_label = self.examples, self._last_label
         pending = self._pending()
         now = self._past.tally.after(self.objective, pending).sums[:2]
-        monitor._starts = {name: now.tolist() for name in new if name not in old}
+        whole = (*old, WITHOUT_HISTORY)  # until it had entities, the model was that baseline
+        monitor._starts = {name: now.tolist() for name in new if name not in whole}
         monitor._starts |= {name: start for name, start in self._starts.items() if name in new}
         return monitor
 

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 Kind = Literal["exact", "estimate", "approximate"]
 
 CONSTANT, PREVIOUS, EXPERT_MEAN, LINEAR = "constant", "previous", "expert_mean", "linear"
+WITHOUT_HISTORY = "without_history"
 
 STUCK_ROWS = 1024
 SHIFT_DEVIATIONS = 10.0

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ocostream.meter.reading import CONSTANT
 from ocostream_connectors.report.charts import Bar, Plot, Series, bars, plot
 from ocostream_connectors.report.wording import (
+    MEMBERS,
     baseline_name,
+    entities_held,
     figure,
     loss_name,
     percent,
@@ -69,7 +71,7 @@ def loss_curves(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
     series = [Series("model", curve(moment.loss for moment in moments), "model")]
     for name, style in _styles(summary["baselines"]).items():
         totals = (moment.baselines.get(name, 0.0) for moment in moments)
-        series.append(Series(baseline_name(name), curve(totals), style))
+        series.append(Series(baseline_name(name, summary), curve(totals), style))
     # Neither one wild stretch nor one hopeless baseline may flatten the model's curve.
     highest = max((loss for one in series for _, loss in one.points), default=0.0)
     usual = statistics.median([loss for _, loss in series[0].points] or [0.0])
@@ -90,7 +92,7 @@ def regret_curve(summary: Mapping[str, Any], moments: Sequence[Moment]) -> Card:
 def baselines(summary: Mapping[str, Any]) -> Card:
     styles = _styles(summary["baselines"])
     lines = [("model", summary["mean_loss"], summary["window_loss"], "model")] + [
-        (baseline_name(name), loss, summary["window_baselines"].get(name), styles[name])
+        (baseline_name(name, summary), loss, summary["window_baselines"].get(name), styles[name])
         for name, loss in summary["baselines"].items()
     ]
     table = Table(
@@ -101,6 +103,21 @@ def baselines(summary: Mapping[str, Any]) -> Card:
     )
     note = f"Mean {loss_name(summary['loss'])} on the same {rows_scored(summary)}."
     return Card("Baselines", note, table=table)
+
+
+def mix(history: Mapping[str, Any]) -> Card:
+    shares = history["shares"]
+    table = Table(
+        ("part", "share"),
+        [(MEMBERS[name], percent(share)) for name, share in shares.items()],
+        (1,),
+        bars(list(shares.values()), ["model"] * len(shares)),
+    )
+    note = f"Entities remembered: {entities_held(history)}."
+    if shares:
+        note += " The prediction mixes three parts, at the end in these shares."
+        note += " The last two also read the first one's answer."
+    return Card("History", note, table=table)
 
 
 def calibration(reading: Reading, *, of_classes: bool) -> Card:

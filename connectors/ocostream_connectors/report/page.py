@@ -13,6 +13,7 @@ from ocostream_connectors.report.verdict import judge
 from ocostream_connectors.report.weights import expert_curves, model_card
 from ocostream_connectors.report.wording import (
     counted,
+    entity_words,
     examples_taken,
     figure,
     loss_name,
@@ -41,6 +42,10 @@ def render_html(task: Task, history: History, source: str = "", notes: Sequence[
     verdict = judge(summary)
     trees = " with trees" * (task.job.model.trees and task.job.model.kind == "multiclass")
     subject = f"{task.job.model.class_name}{trees} predicting {printable(summary['target'])}"
+    if summary["history"]:
+        subject += (
+            f", with history by {', '.join(map(entity_words, summary['history']['entities']))}"
+        )
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -64,6 +69,8 @@ def _tiles(summary: Mapping[str, Any]) -> Iterator[Tile]:
     recent = f"{figure(summary['window_loss'])} on the last {summary['window_examples']:,}"
     yield Tile(loss_name(summary["loss"]).capitalize(), figure(summary["mean_loss"]), recent)
     yield Tile("Skill", percent(summary["skill"]), "of a constant's loss saved")
+    if history := summary["history"]:
+        yield Tile("History", percent(history["gain"]), "of the loss saved")
     regret = summary["regret"]
     yield Tile("Regret per example", figure(regret["per_example"]), regret["kind"])
     if summary["confusion"]:
@@ -98,6 +105,8 @@ def _cards(
             yield cards.calibration(status.reading, of_classes=task.job.has_classes)
         yield expert_curves(moments) if status.expert_weights else _weights(task, status)
         yield cards.baselines(summary)
+    if summary["history"]:
+        yield cards.mix(summary["history"])
     if status.reading.operating_points:
         yield cards.thresholds(status.reading.operating_points)
     if task.job.labels:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ocostream.meter.reading import CONSTANT
+from ocostream.meter.reading import CONSTANT, WITHOUT_HISTORY
 from ocostream_connectors.report import confusion, coverage
 from ocostream_connectors.report.verdict import judge
 
@@ -56,6 +57,7 @@ def summarize(job: Job, status: Status) -> dict[str, Any]:
         "window_baselines": dict(reading.window.baselines) if reading.window else {},
         "regret": _regret(reading),
         "labels": status.join and _labels(status.join),
+        "history": _history(job, status),
         "confusion": confusion.by_name(status),
         "expert_weights": dict(status.expert_weights),
     }
@@ -72,6 +74,18 @@ def _regret(reading: Reading) -> dict[str, Any]:
         "comparator": regret.comparator,
         "kind": regret.kind,
         "per_example": regret.estimate / reading.weight if reading.weight else None,
+    }
+
+
+def _history(job: Job, status: Status) -> dict[str, Any] | None:
+    if not status.history:
+        return None
+    scores = status.reading.running
+    base = scores and scores.baselines.get(WITHOUT_HISTORY)
+    finest = max(job.columns.entity_columns, key=len)
+    return dataclasses.asdict(status.history) | {
+        "gain": 1 - scores.loss / base if scores and base else None,
+        "previous_of": ",".join(finest),
     }
 
 

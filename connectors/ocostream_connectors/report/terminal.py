@@ -12,8 +12,10 @@ from rich.text import Text
 from ocostream_connectors.report import coverage
 from ocostream_connectors.report.verdict import judge
 from ocostream_connectors.report.wording import (
+    MEMBERS,
     baseline_name,
     counted,
+    entities_held,
     examples_taken,
     figure,
     loss_name,
@@ -71,7 +73,7 @@ def _losses(summary: Mapping[str, Any]) -> Table:
     table.add_row("model", figure(summary["mean_loss"]), figure(summary["window_loss"]), style="b")
     for name, loss in summary["baselines"].items():
         recent = summary["window_baselines"].get(name)
-        table.add_row(Text(baseline_name(name)), figure(loss), figure(recent))
+        table.add_row(Text(baseline_name(name, summary)), figure(loss), figure(recent))
     return table
 
 
@@ -89,6 +91,10 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "deletes", f"{deletes:,} skipped"
     if labels := summary["labels"]:
         yield "labels", _listed({name: n for name, n in labels.items() if name != "mean_delay"})
+    if history := summary.get("history"):
+        yield "entities", entities_held(history)
+        if shares := history["shares"]:
+            yield "mix", ", ".join(f"{MEMBERS[name]} {percent(shares[name])}" for name in shares)
     if summary["accuracy"] is not None:
         classes = len(summary["confusion"])
         more = f" among {classes:,} classes" if classes else f", AUC {figure(summary['auc'])}"

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, LINEAR, PREVIOUS
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, LINEAR, PREVIOUS, WITHOUT_HISTORY
 from ocostream_connectors.report import coverage
 from ocostream_connectors.report.wording import baseline_name, loss_name, percent
 
@@ -33,15 +33,20 @@ def judge(summary: Mapping[str, Any]) -> Verdict:
     if examples < FEW_EXAMPLES:
         return Verdict("fair", f"No verdict: it takes {FEW_EXAMPLES} examples, not {examples}.")
 
-    linear = rivals.pop(LINEAR, None) if summary.get("trees") else None  # a part, and no rival
+    # The model's own parts are no rivals.
+    linear = rivals.pop(LINEAR, None) if summary.get("trees") else None
+    base = rivals.pop(WITHOUT_HISTORY, None) if summary.get("history") else None
     # A column pays what the model paid wherever it is empty, so an empty one would always tie.
     columns = (name for name in rivals if name not in (CONSTANT, PREVIOUS, EXPERT_MEAN))
     echoes = [name for name in columns if math.isclose(rivals[name], loss)]
     tone, text = _compare(summary, {name: rivals[name] for name in rivals if name not in echoes})
     if echoes:
-        names = ", ".join(map(baseline_name, echoes))
+        names = ", ".join(baseline_name(name, summary) for name in echoes)
         text += f" Left out, as empty or a copy of the model: {names}."
-    if linear:
+    if base:
+        change = "lowers" if loss <= base else "raises"
+        text += f" History {change} the loss by {percent(abs(loss / base - 1))}."
+    elif linear:
         text += f" With trees, the loss is {_against(loss, linear)} the linear part's."
     if summary["unscored"] >= MANY_UNSCORED:
         text += f" After the warm-up, {percent(summary['unscored'])} of rows are unscored."
@@ -59,12 +64,14 @@ def _compare(summary: Mapping[str, Any], rivals: Mapping[str, float]) -> Verdict
     loss = summary["mean_loss"]
     # Where baselines tie, the constant is the plainer one to name.
     strongest = min(rivals, key=lambda name: rivals[name] * (1 if name == CONSTANT else 1.001))
-    rival = baseline_name(strongest)
+    rival = baseline_name(strongest, summary)
     if rivals[strongest] == 0:
         return Verdict("poor" if loss else "fair", f"Nothing to learn: {rival} makes no error.")
     lead = 1 - loss / rivals[strongest]
     measured = f"{loss_name(summary['loss'])} {_against(loss, rivals[strongest])} {rival}"
-    if not (summary.get("trees") or summary.get("confusion")):  # whose comparators are simpler
+    if not any(
+        map(summary.get, ("trees", "confusion", "history"))
+    ):  # their comparators are simpler
         measured += _hindsight(summary["regret"])
     if complaint := coverage.complaint(summary):
         return Verdict("poor", f"{complaint}; {measured}.")

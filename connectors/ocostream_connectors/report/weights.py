@@ -47,7 +47,8 @@ def model_card(estimator: Estimator, count: int = _TOP) -> Card:
 
     model = point_model(estimator)
     if hasattr(model, "importances"):
-        return _top_columns(list(model.importances.items())[:count])
+        top = list(model.importances.items())[:count]
+        return _top_columns(top, has_history=bool(model.model_set.history))
     if model.objective.experts:
         return _expert_shares({str(name): w for name, w in model.weights.items()}, count)
     texts = dict.fromkeys(model.schema.selector.columns.text if model.schema else (), word_value)
@@ -57,7 +58,7 @@ def model_card(estimator: Estimator, count: int = _TOP) -> Card:
     )
 
 
-def _top_columns(top: Sequence[tuple[Hashable, float]]) -> Card:
+def _top_columns(top: Sequence[tuple[Hashable, float]], *, has_history: bool) -> Card:
     table = Table(
         ("column", "importance"),
         [(printable(str(name)), percent(share)) for name, share in top],
@@ -65,6 +66,9 @@ def _top_columns(top: Sequence[tuple[Hashable, float]]) -> Card:
         bars([share for _, share in top], ["model"] * len(top)),
     )
     note = "Each column's share of how much the predictions vary, at the end."
+    if has_history:
+        note += " A name with a colon comes from history, where an error is a label minus"
+        note += " what the model without history predicted."
     return Card("Column importances", note, table=table)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS
+from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, WITHOUT_HISTORY
 
 _LOSSES = {
     "logistic": "log loss",
@@ -19,14 +19,34 @@ _LOSSES = {
     "percentage": "relative error",
 }
 _BASELINES = {CONSTANT: "best constant", PREVIOUS: "previous label", EXPERT_MEAN: "mean of experts"}
+MEMBERS = {
+    "base": "model without history",
+    "forest": "trees on history",
+    "network": "network on history",
+}
 
 
 def loss_name(loss: str) -> str:
     return _LOSSES.get(loss, loss)
 
 
-def baseline_name(baseline: str) -> str:
+def baseline_name(baseline: str, summary: Mapping[str, Any]) -> str:
+    history = summary.get("history")
+    if history and baseline == PREVIOUS:
+        return f"last label of the same {entity_words(history['previous_of'])}"
+    if history and baseline == WITHOUT_HISTORY:
+        return "without history"
     return _BASELINES.get(baseline) or printable(baseline)
+
+
+def entity_words(entity: str) -> str:
+    return printable(entity.replace(",", " and "))
+
+
+def entities_held(history: Mapping[str, Any]) -> str:
+    held = ", ".join(f"{n:,} by {entity_words(name)}" for name, n in history["entities"].items())
+    forgotten = f"; {history['forgotten']:,} forgotten for lack of room"
+    return held + forgotten * bool(history["forgotten"])
 
 
 def percent(share: float | None) -> str:

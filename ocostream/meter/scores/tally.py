@@ -13,6 +13,7 @@ from ocostream.core.losses import Objective
 from ocostream.meter.block import ScoredRows, rearranged
 from ocostream.meter.comparator.experts import forecasts_in
 from ocostream.meter.comparator.least_squares import LeastSquares
+from ocostream.meter.moments import widen
 from ocostream.meter.reading import CONSTANT, EXPERT_MEAN, PREVIOUS, Bin, Scores
 from ocostream.meter.scores.class_counts import ClassCounts
 from ocostream.meter.scores.precision import ThresholdCounts
@@ -79,9 +80,10 @@ class Tally(NamedTuple):
 
     def with_baselines(self, old: Sequence[str], new: Sequence[str]) -> Tally:
         """Return the tally for other columns of baselines. A new one has so far been silent."""
-        if not self.baselines.any():  # zeros broadcast to any number of columns
+        if not (self.baselines.any() or self.sums[1]):  # zeros broadcast to any number of columns
             return self._replace(baselines=np.zeros(1))
-        totals = np.nan_to_num(rearranged(self.baselines[None], old, new)[0], nan=self.sums[1])
+        paid = widen(self.baselines[: len(old)], len(old))
+        totals = np.nan_to_num(rearranged(paid[None], old, new)[0], nan=self.sums[1])
         return self._replace(baselines=np.append(totals, self.baselines[len(old) :]))
 
     def scores(

@@ -13,7 +13,7 @@ from ocostream.core.losses import Objective
 from ocostream.features.raw import matrix_rows
 from ocostream.meter import Monitor
 from ocostream.meter.block import BLOCK
-from ocostream.meter.reading import LINEAR, PREVIOUS, Coverage
+from ocostream.meter.reading import LINEAR, PREVIOUS, WITHOUT_HISTORY, Coverage
 from ocostream.meter.scores.coverage import CoverageTally
 from ocostream.models.targets import Target
 from ocostream.stream.job import Job
@@ -28,8 +28,10 @@ class TaskMonitor(Component):
     """The meter sees the same rows in the same order either way, so its figures are the same."""
 
     def __init__(self, job: Job, objective: Objective, target: Target) -> None:
-        self._target, self._has_trees = target, job.model.trees
-        baselines = (*job.baselines, PREVIOUS, *[LINEAR] * self._has_trees)
+        parts = {LINEAR: "trees"} if job.model.trees else {}
+        parts |= {WITHOUT_HISTORY: "history"} if job.columns.entities else {}
+        self._target, self._parts_end_at = target, list(parts.values())
+        baselines = (*job.baselines, PREVIOUS, *parts)
         self._coverage = None
         if objective.coverage or objective.loss == "quantile":
             level = objective.coverage or objective.quantile
@@ -92,15 +94,9 @@ class TaskMonitor(Component):
         self.monitor.keep_features(keys)
 
     def _observe(self, monitor: Monitor, events: Events, places: Floats | None) -> None:
-        served, labels, baselines, target = (
-            events.served,
-            events.labels,
-            events.baselines,
-            self._target,
-        )
-        if self._has_trees:
-            linear = target.predictions(served.before("trees"), labels)
-            baselines = np.column_stack((baselines, linear))
+        served, labels, target = events.served, events.labels, self._target
+        parts = (target.predictions(served.before(stage), labels) for stage in self._parts_end_at)
+        baselines = np.column_stack((events.baselines, *parts))
         weights = target.decision.weights(labels, events.weights)
         predictions, margins, chosen = target.scored(served, labels)
         if places is not None and chosen is not None:
