@@ -12,6 +12,7 @@ OUTPUT = Path(__file__).parent / "dashboards" / "ocostream.json"
 PROMETHEUS = schema.DataSourceRef(type_val="prometheus", uid="prometheus")
 CONSTANT = 'ocostream_baseline_window_loss{baseline="constant"}'
 LINEAR = 'ocostream_baseline_window_loss{baseline="linear"}'
+BASE = 'ocostream_baseline_window_loss{baseline="without_history"}'
 
 Colours = dict[float | None, str]
 """The colour from each value upwards. None is minus infinity."""
@@ -161,7 +162,10 @@ def quality() -> list[timeseries.Panel]:
         chart(
             "What the trees add",
             "Share of the linear part's recent loss that the trees save. Only with trees.",
-            {"saved": f"avg(1 - ocostream_window_loss / ignoring (baseline) ({LINEAR} > 0))"},
+            {
+                "saved": f"avg(1 - ({BASE} or ignoring (baseline) ocostream_window_loss)"
+                f" / ignoring (baseline) ({LINEAR} > 0))"
+            },
             "percentunit",
         ),
         chart(
@@ -329,6 +333,45 @@ def late_labels() -> list[timeseries.Panel]:
     ]
 
 
+def history() -> list[timeseries.Panel]:
+    return [
+        chart(
+            "What history adds",
+            "Share of the recent loss without history that the model saves. Only with entities.",
+            {"saved": f"avg(1 - ocostream_window_loss / ignoring (baseline) ({BASE} > 0))"},
+            "percentunit",
+        ),
+        chart(
+            "Shares of the mix",
+            "The base has no history. The forest and the network read it.",
+            {"{{member}}": "avg by (member) (ocostream_mix_share)"},
+            "percentunit",
+        ),
+        chart(
+            "Entities remembered",
+            "Over all shards.",
+            {"{{entity}}": "sum by (entity) (ocostream_entities)"},
+        ),
+        chart(
+            "Room for entities in use",
+            "At 100%, each new entity takes the place of the one seen longest ago.",
+            by_shard("sum without (entity) (ocostream_entities) / ocostream_entity_capacity"),
+            "percentunit",
+        ),
+        chart(
+            "Entities forgotten",
+            "A second. It is harmless where old ids never return. If they do, raise max_entities.",
+            {"forgotten": per_second("ocostream_forgotten_entities_total")},
+        ),
+        chart(
+            "Memory of entities",
+            "What their records take.",
+            by_shard("ocostream_entity_bytes"),
+            "decbytes",
+        ),
+    ]
+
+
 def http_scorers() -> list[timeseries.Panel]:
     return [
         chart(
@@ -359,6 +402,7 @@ def build() -> str:
         "Incidents": incidents(),
         "Pipeline": pipeline(),
         "Late labels": late_labels(),
+        "History": history(),
         "HTTP scorers": http_scorers(),
     }
     shards = variable("shard", 'ocostream_examples_total{model="$model"}')

@@ -13,6 +13,7 @@ from tests.kafka.broker import free_port
 from tests.prometheus.server import (
     DEPLOY,
     OF_FORECASTS,
+    OF_HISTORY,
     alert_conditions,
     dashboard_queries,
     eventually,
@@ -70,7 +71,8 @@ def test_the_demo_feeds_every_panel_and_rule(tmp_path, broker):
     workers = [Container("worker", tmp_path, broker) for _ in replicas]
     api = Container("api", tmp_path, broker)
     queries = dashboard_queries("shuttle") + [figure for figure, _ in alert_conditions().values()]
-    queries = [it for it in queries if not OF_FORECASTS.search(it)]  # test_rules.py feeds those
+    # test_rules.py feeds the rest.
+    queries = [it for it in queries if not (OF_FORECASTS.search(it) or OF_HISTORY.search(it))]
 
     with ExitStack() as stack:
 

@@ -20,6 +20,7 @@ DEPLOY = Path(__file__).parents[2] / "deploy"
 DASHBOARD = DEPLOY / "grafana/dashboards/ocostream.json"
 ALERTS = DEPLOY / "prometheus/alerts.yml"
 OF_FORECASTS = re.compile("expert_weight|coverage|interval_width")  # which no classifier exports
+OF_HISTORY = re.compile('"without_history"} > 0|mix_share|ocostream_entit')  # which need entities
 
 needs_prometheus = pytest.mark.skipif(not shutil.which("promtool"), reason="needs Prometheus")
 fetch = build_opener(ProxyHandler({})).open

@@ -8,14 +8,16 @@ import pytest
 from msgspec.structs import replace
 
 from ocostream.meter import reading
-from ocostream.stream import Model
+from ocostream.stream import Batch, Model
 from ocostream_connectors.prometheus import Exporter
 from ocostream_connectors.prometheus.catalog import BY_TYPE
+from tests.history.streams import job_of, payments
 from tests.prometheus.server import (
     ALERTS,
     DASHBOARD,
     DEPLOY,
     OF_FORECASTS,
+    OF_HISTORY,
     alert_conditions,
     dashboard_queries,
     eventually,
@@ -78,6 +80,8 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
     runs["clicks"] = CLICKS, [healthy, batch(later)]
     intervals = replace(FORECASTS, model=Model("experts", coverage=0.9))
     runs["forecasts"] = intervals, [batch(forecasts(3000))]
+    cards = payments(2000, churn=20).drop_columns("id").to_batches()
+    runs["cards"] = job_of(late=False, id=None, trees=True, max_entities=60), map(Batch, cards)
     expected = {
         ("flipped", "OcostreamWorseThanConstant"),
         ("stuck", "OcostreamFeatureStuck"),
@@ -92,8 +96,7 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
         exporters = {name: stack.enter_context(Exporter(name, "127.0.0.1:0")) for name in runs}
         targets = [exporter.url.removeprefix("http://") for exporter in exporters.values()]
         query = stack.enter_context(prometheus(tmp_path, targets))
-        for name, (job, batches) in runs.items():
-            play(job, batches, exporters[name])
+        tasks = {name: play(job, batches, exporters[name]) for name, (job, batches) in runs.items()}
 
         def firing():
             alerts = [it["metric"] for it in query('ALERTS{alertstate="firing"}')]
@@ -110,3 +113,18 @@ def test_prometheus_pages_on_incidents_and_not_on_healthy_models(tmp_path):
             assert abs(float(query(added)[0]["value"][1])) < 0.1  # the truth is linear
         figures = dashboard_queries("forecasts") + [it for it, _ in alert_conditions().values()]
         assert [it for it in figures if OF_FORECASTS.search(it) and not query(it)] == []
+        assert [
+            it for it in dashboard_queries("cards") if OF_HISTORY.search(it) and not query(it)
+        ] == []
+
+        def panel(mark):
+            (found,) = (it for it in dashboard_queries("cards") if mark in it)
+            return [float(row["value"][1]) for row in query(found)]
+
+        window = tasks["cards"].status().reading.window
+        base, linear = window.baselines["without_history"], window.baselines["linear"]
+        assert panel('"without_history"} > 0') == pytest.approx([1 - window.loss / base])
+        assert panel('baseline="linear"') == pytest.approx([1 - base / linear])
+        assert (panel("entity_capacity"), sum(panel("mix_share"))) == ([1], 1)
+        (forgotten,) = query('ocostream_forgotten_entities_total{model="cards"}')
+        assert float(forgotten["value"][1]) >= len(set(cards[0]["card"].to_pylist())) - 60 > 0

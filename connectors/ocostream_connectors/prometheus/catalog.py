@@ -7,6 +7,7 @@ COUNTERS = {
     "deletes": "Deletes and tombstones of a change stream that this process skipped.",
     "join_outcomes": "Times that each rule of the label join applied.",
     "expired_keys": "Idle keys whose models this process removed.",
+    "forgotten_entities": "Entities that this process forgot, to make room for new ones.",
     "commits": "Commits made by this process.",
     "assignments": "Times that this process took up the shard.",
 }
@@ -49,6 +50,10 @@ GAUGES = {
     "models": "Models in the shard: one for each key.",
     "model_bytes": "An estimate of the memory that the keys' models take.",
     "model_capacity_bytes": "The models' share of max_megabytes. Past it, nothing is learnt.",
+    "entities": "Entities of this name whose history the shard holds.",
+    "entity_capacity": "The most entities that the shard holds, of all names together.",
+    "entity_bytes": "The memory that the entities' records take.",
+    "mix_share": "The share of the base, the forest or the network in what is served.",
     "pending_labels": "Events that wait for a label.",
     "join_events": "Events that the label join holds, labelled or not.",
     "join_capacity": "The most events that the label join may hold.",

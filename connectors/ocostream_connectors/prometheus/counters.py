@@ -49,6 +49,7 @@ class ShardCounters:
     predictions: int = 0
     deletes: int = 0
     expired_keys: int = 0
+    forgotten_entities: int = 0
     rejected: dict[str, int] = field(default_factory=dict)
     outcomes: dict[str, int] = field(default_factory=dict)
     batches: Histogram = field(default=Histogram.of(BATCH_SECONDS))
@@ -63,12 +64,14 @@ class ShardCounters:
             outcomes.update(after.join.counts)
             outcomes.subtract(before.join.counts)
         expired = after.keys.expired - before.keys.expired if before.keys and after.keys else 0
+        old, new = (each.history.forgotten if each.history else 0 for each in (before, after))
         return replace(
             self,
             examples=self.examples + after.examples - before.examples,
             predictions=self.predictions + after.predictions - before.predictions,
             deletes=self.deletes + after.deletes - before.deletes,
             expired_keys=self.expired_keys + expired,
+            forgotten_entities=self.forgotten_entities + new - old,
             rejected=rejected,
             outcomes=outcomes,
         )

@@ -90,7 +90,7 @@ class ShardCollector:
             yield from _on_shard(shard, _work(counters))
         for shard, gauges in self.gauges.copy().items():
             yield Point("consumer_lag", self.lags.get(shard, 0), {"shard": shard})
-            for points in (_progress, _quality, _coverage, _regret, _served, _incidents):
+            for points in (_progress, _history, _quality, _coverage, _regret, _served, _incidents):
                 yield from _on_shard(shard, points(gauges))
 
 
@@ -116,6 +116,7 @@ def _work(counters: ShardCounters) -> Iterator[Point]:
     yield counter("predictions", counters.predictions)
     yield counter("deletes", counters.deletes)
     yield counter("expired_keys", counters.expired_keys)
+    yield counter("forgotten_entities", counters.forgotten_entities)
     yield counter("commits", counters.commits)
     yield counter("assignments", counters.assignments)
     for reason, count in (dict.fromkeys(REJECT_REASONS, 0) | counters.rejected).items():
@@ -147,6 +148,16 @@ def _progress(gauges: ShardGauges) -> Iterator[Point]:
         yield Point("join_capacity", status.join.capacity)
         yield Point("join_admitted_share", status.join.admitted_share)
         yield Point("labels_missing", status.join.labels_missing)
+
+
+def _history(gauges: ShardGauges) -> Iterator[Point]:
+    if history := gauges.status.history:
+        yield Point("entity_capacity", history.capacity)
+        yield Point("entity_bytes", history.bytes)
+        for name, count in history.entities.items():
+            yield Point("entities", count, {"entity": name})
+        for name, share in history.shares.items():
+            yield Point("mix_share", share, {"member": name})
 
 
 def _quality(gauges: ShardGauges) -> Iterator[Point]:
