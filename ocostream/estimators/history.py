@@ -121,7 +121,7 @@ class History(base.Transformer):
             return row.own | self._named(event.features)
 
     def learn_one(self, x: Features, y: Any = None) -> None:
-        """Show a row's label to its entities' later events. With no label, it only stops waiting."""
+        """Show a row's label to its entities' later events. With none, its wait just ends."""
         row = self._read(x)
         with self._lock:
             label = math.nan if y is None else self._label(y)
