@@ -168,13 +168,18 @@ def test_columns_that_name_what_comes_back_are_proposed(table):
     random = np.random.default_rng(0)
     more = {"terminal": random.integers(30, size=600), "clicks": random.integers(30, size=600)}
     more |= {"new_customer": random.integers(2, size=600)}
+    more |= {"caller": random.choice(random.integers(200, size=90), 600)}
+    more |= {"minutes": 5 * random.integers(40, size=600) + (random.random(600) < 0.2)}
     table = pa.table(table.to_pydict() | more).drop_columns("shop")
     pq.write_table(table, "in.parquet")
     Path("job.toml").write_text(succeeds("init", "in.parquet", "--target", "y").out)
     columns = tomllib.loads(Path("job.toml").read_text())["columns"]
-    assert columns["entities"] == ["card", "terminal"] and "terminal" in columns["categorical"]
+    assert (
+        columns["entities"] == ["card", "terminal", "caller"]
+        and "terminal" in columns["categorical"]
+    )
     hint = succeeds("backtest", "in.parquet", "--target", "y").err
-    assert "--time time --entity card --entity terminal\n" in hint
+    assert "--time time --entity card --entity terminal --entity caller\n" in hint
     assert "--entity" not in succeeds("backtest", "in.parquet", *TIMED, "--entity", "card").err
     pq.write_table(table.drop_columns(["time", "known"]), "in.parquet")
     assert "\nentities" not in succeeds("init", "in.parquet", "--target", "y").out

@@ -93,7 +93,7 @@ def test_late_labels_are_joined_by_what_they_share_with_events(rig, shared):
     rig.send([json.dumps(label).encode() for label in labels], topic, keys=keys)
     path, config = draft(rig, *asking(rig, "y"), *options)
     roles = {"id": "@key", "time": "sent", "calendar": ["sent"], "ignore": ["by"]}
-    assert config["columns"] == {"target": "y", **roles}
+    assert config["columns"] == {"target": "y", "entities": ["page"], **roles}
     assert config["labels"] == {"time": "known_at", "wait": "24h"}
     path.write_text(path.read_text().replace("trees = true", ""))  # which would cost a compile
     succeeds("serve", path, "--until-idle", "--listen", "127.0.0.1:0")

@@ -24,8 +24,8 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|row|key|nr)$|^unnamed: 
 _CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|zipcode|postcode|code|sku|mcc)$")
 _ENTITY_NAME = re.compile(
     r"(?i)(^|(?<!per)[\W_])(user|customer|client|account|member|buyer|seller|merchant|vendor|card"
-    r"|terminal|device|sensor|machine|host|station|store|shop|site|item|product|project|driver"
-    r"|vehicle|patient|student)[\W_]?(id|uuid|key|nr|no|number)?$"
+    r"|terminal|device|sensor|machine|host|station|store|shop|site|item|product|brand|project"
+    r"|driver|vehicle|patient|student)[\W_]?(id|uuid|key|nr|no|number)?$"
 )
 _TIME_NAME = re.compile(r"(?i:(^|[\W_])(ts|time|timestamp|date|at)([\W_]|$))|[a-z](At|Time|Date)")
 _WEIGHT_NAME = re.compile(r"(?i)(sample|row|example|importance)[ _]?weight")
@@ -97,11 +97,31 @@ def is_named_entity(name: str) -> bool:
 
 
 def holds_codes(name: str, column: pa.Array) -> bool:
-    """Whether whole numbers name things, going by the column's name or by their one great width."""
+    """Whether whole numbers name things, going by their name, their width or their counts."""
     if not _is_whole(column) or may_be_time(name, column):
         return False
     widths = cells.lengths(cells.as_text(column).drop_null())
-    return _is_named_code(name) or is_named_entity(name) or widths.max() == widths.min() >= _WIDE
+    is_named = _is_named_code(name) or is_named_entity(name)
+    return is_named or widths.max() == widths.min() >= _WIDE or _is_ragged(column)
+
+
+def _is_ragged(column: pa.Array) -> bool:
+    """Whether serial numbers differ in how often they come, with no trend and no round favourites.
+
+    A quantity's counts follow those of its neighbours or, if it is rounded, of values a step away.
+    """
+    numbers = cells.as_numbers(column)[0]
+    numbers = numbers[np.isfinite(numbers)]
+    if not _ENOUGH_ROWS * 2 <= np.ptp(numbers) <= 5 * len(np.unique(numbers)):
+        return False
+    counts = np.bincount((numbers - numbers.min()).astype(np.int64))
+    sums = counts[1:] + counts[:-1]
+    jumps = np.minimum(np.diff(counts)[sums > 0] ** 2 / sums[sums > 0], 10)  # about 1 by chance
+    if jumps.mean() < 1 + 7 / np.sqrt(len(jumps)):
+        return False
+    levels = np.log1p(np.minimum(counts, np.quantile(counts, 0.95)))
+    with np.errstate(all="ignore"):
+        return all(np.corrcoef(levels[n:], levels[:-n])[0, 1] < 0.3 for n in range(1, 11))
 
 
 def is_time(column: pa.Array) -> bool:
@@ -170,7 +190,9 @@ def _is_quoted_quantity(name: str, column: pa.Array) -> bool:
         return False
     numbers, is_word = cells.as_numbers(column)
     lengths = cells.lengths(column)[np.isfinite(numbers)]
-    return not is_word.any() and len(np.unique(lengths)) > 1
+    if is_word.any() or len(np.unique(lengths)) < 2:
+        return False
+    return not holds_codes(name, to_arrow(numbers))
 
 
 def orderliness(times: pa.Array) -> float:

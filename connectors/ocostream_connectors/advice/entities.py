@@ -43,7 +43,7 @@ def entity_notes(rows: FirstRows, job: Job) -> Iterator[str]:
     if (time or job.columns.time) and (names := likely_entities(rows)):
         options = [f"--time {shlex.quote(name)}" for name in time]
         options += [f"--entity {shlex.quote(name)}" for name in names]
-        yield f"the past of what comes back often tells more; to use it, add {' '.join(options)}"
+        yield f"this model has no history of entities, which often helps; try {' '.join(options)}"
 
 
 def _holds_ids(rows: FirstRows, name: str) -> bool:
