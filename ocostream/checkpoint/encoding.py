@@ -34,17 +34,19 @@ HEADER_SIZE = _HEADER.size
 
 def encode(state: State) -> bytes:
     """Return `state` as checksummed bytes. Equal states give equal bytes."""
-    return b"".join(encode_pieces(state))
+    return bytes(encode_in_place(state))
 
 
-def encode_pieces(state: State) -> tuple[bytes, bytes, bytes]:
-    """Return the header, the body and the checksum."""
-    body = msgspec.msgpack.encode(state, enc_hook=_pack)
-    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body))
-    return header, body, _CHECKSUM.pack(zlib.crc32(body, zlib.crc32(header)))
+def encode_in_place(state: State) -> bytearray:
+    """Return the same in one buffer, so that a large state's bytes are held only once."""
+    data = bytearray(_HEADER.size)
+    _ENCODER.encode_into(state, data, _HEADER.size)
+    _HEADER.pack_into(data, 0, _MAGIC, FORMAT_VERSION, len(data) - _HEADER.size)
+    data += _CHECKSUM.pack(zlib.crc32(data))
+    return data
 
 
-def decode(data: bytes) -> State:
+def decode(data: bytes | bytearray) -> State:
     """Return the state in `data`, in time and memory proportional to its length."""
     check_header(data, len(data))
     covered = memoryview(data)[: -_CHECKSUM.size]
@@ -57,7 +59,7 @@ def decode(data: bytes) -> State:
     return state
 
 
-def check_header(start: bytes, size: int) -> None:
+def check_header(start: bytes | bytearray, size: int) -> None:
     """Refuse `size` bytes that begin with `start`, unless they may be a whole checkpoint."""
     if not _MAGIC.startswith(start[: len(_MAGIC)]):
         raise CheckpointError("this is not an ocostream checkpoint")
@@ -143,5 +145,6 @@ def _dtype(element: _Element) -> np.dtype[Any]:
     return np.dtype(f"<{element}")
 
 
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_pack)
 _DECODER = msgspec.msgpack.Decoder(dict[str, Any], ext_hook=_unpack_array)
 _ARRAY_DECODER = msgspec.msgpack.Decoder(tuple[_Element, tuple[int, ...], bytes | None, memoryview])

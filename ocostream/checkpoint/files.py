@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from ocostream.checkpoint.codec import State
-from ocostream.checkpoint.encoding import HEADER_SIZE, check_header, decode, encode_pieces
+from ocostream.checkpoint.encoding import HEADER_SIZE, check_header, decode, encode_in_place
 from ocostream.disk import naming_errors, replacing
 from ocostream.errors import CheckpointError
 
@@ -19,12 +19,12 @@ def write(path: str | os.PathLike[str], state: State) -> None:
 
     It holds users' data, so only its owner may read it, or a group that has been given the right.
     """
-    target, pieces = Path(path), encode_pieces(state)
+    target, data = Path(path), encode_in_place(state)
     private = functools.partial(os.open, mode=0o600)
     with naming_errors(path), replacing(path) as draft, open(draft, "xb", opener=private) as file:
         if target.exists() and not target.stat().st_mode & stat.S_IROTH:
             shutil.copymode(target, draft)
-        file.writelines(pieces)
+        file.write(data)
 
 
 def read(path: str | os.PathLike[str]) -> State:

@@ -33,7 +33,7 @@ from ocostream.stream.results import Foresight, Outcome, Reject, Status
 from ocostream.stream.state import identity
 from ocostream.stream.state import warm_start as warm
 from ocostream.stream.state.key_limits import KeyLimits
-from ocostream.stream.state.parts import Component, PartSet, StoredTask
+from ocostream.stream.state.parts import Component, PartReader, PartSet, StoredTask
 from ocostream.stream.state.progress import Progress, read_task
 from ocostream.stream.state.recent_ids import RecentIds
 from ocostream.stream.state.served_monitor import ServedMonitor
@@ -341,6 +341,10 @@ class Task:
         Each is copied out when it is read, which must be before the next batch.
         """
         return self._parts.changed()
+
+    def freeze_parts(self, whole: bool) -> dict[str, PartReader]:
+        """Like `changed_parts`, or with all of them, but each is read by one call, at any time."""
+        return self._parts.freeze(whole)
 
     @classmethod
     def restore(cls, job: Job | None, parts: Mapping[str, State]) -> Self:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,18 @@ _OLDER, _NEWER = range(2)
 _TOTALS = np.dtype(
     (np.record, [(name, np.int64) for name in ("oldest", "newest", "serial", "forgotten")])
 )
+_UNCHANGED, _UNWANTED = -1, -2
+
+
+@compiled
+class Originals(NamedTuple):
+    """What slots held at a `freeze`. Each is copied here just before it first changes."""
+
+    places: NDArray[np.int32]
+    """By slot: where its copy is, or why it has none."""
+    keys: Ints
+    records: Records
+    used: Ints
 
 
 @compiled
@@ -37,6 +50,7 @@ class Slots(NamedTuple):
     """By block."""
     totals: Records
     blank: Records
+    originals: Originals
 
     def visit(self, key: int) -> int:
         """Return the slot of an entity that is seen now. A new one's record is blank."""
@@ -48,6 +62,7 @@ class Slots(NamedTuple):
         else:
             slot = totals.oldest
             self.unlink(slot)
+            self.changing(slot)
             self.table.replace(slot, key)
             self.records[slot] = self.blank[0]
             totals.forgotten += 1
@@ -61,7 +76,12 @@ class Slots(NamedTuple):
         return slot
 
     def changing(self, slot: int) -> Any:
-        self.is_changed[non_negative(slot // BLOCK)] = True
+        self.is_changed[non_negative(slot // BLOCK)], originals = True, self.originals
+        if slot < len(originals.places) and originals.places[slot] == _UNCHANGED:
+            originals.places[slot] = place = originals.used[0]
+            originals.keys[place] = self.table.keys[slot]
+            originals.records[place] = self.records[slot]
+            originals.used[0] += 1
         return self.records[non_negative(slot)]
 
     def unlink(self, slot: int) -> None:
@@ -79,7 +99,7 @@ class Slots(NamedTuple):
 class Entities:
     """Holds up to `limit` records, and takes memory as they come."""
 
-    def __init__(self, limit: int, blocks: Iterable[State] = ()) -> None:
+    def __init__(self, limit: int, blocks: Collection[State] = ()) -> None:
         self.limit = limit
         self.restore(blocks)
 
@@ -106,8 +126,9 @@ class Entities:
         """Make room for this many new entities."""
         old, needed = self.slots[0], min(len(self) + count, self.limit)
         if needed > len(old.records):
-            new = _slots(self.limit, self.keys, min(2 * needed, self.limit))
-            for name in ("records", "links", "is_changed", "totals"):
+            new = _slots(self.limit, self.keys, self._room_for(needed))
+            new.records[: len(self)] = self.records
+            for name in ("links", "is_changed", "totals"):
                 getattr(new, name)[: len(getattr(old, name))] = getattr(old, name)
             self.slots[0] = new
 
@@ -123,7 +144,8 @@ class Entities:
 
     def absorb(self, other: Entities) -> None:
         """Add another table's records. Of an entity that both have, the fuller record stays."""
-        keys, records = np.append(self.keys, other.keys), np.append(self.records, other.records)
+        keys = np.append(self.keys, other.keys)
+        records = np.concatenate([self.records, other.records], dtype=RECORD)
         fullest = np.argsort(-records["events"], kind="stable")
         kept = np.sort(fullest[np.unique(keys[fullest], return_index=True)[1]])
         self._hold(keys[kept], records[kept], self.forgotten)
@@ -138,38 +160,76 @@ class Entities:
 
     def block(self, number: int) -> State:
         span = slice(number * BLOCK, (number + 1) * BLOCK)
-        records = self.records[span]
-        fields = {name: records[name].copy() for name in RECORD.names or ()}
-        return _RECORDS.tag({"keys": self.keys[span].copy(), **fields})
+        return _block(self.keys[span], self.records[span])
 
     def blocks(self) -> list[State]:
         return list(map(self.block, range(self.count_blocks())))
 
-    def restore(self, blocks: Iterable[State], forgotten: int = 0) -> None:
+    def freeze(self, numbers: Collection[int]) -> list[Callable[[], State]]:
+        """Return a function for each of these blocks, which gives it once, as it is now.
+
+        That costs memory only for the records that change meanwhile. A later freeze ends this one.
+        """
+        originals, unread = _originals(len(self) if numbers else 0), set(numbers)
+        for number in numbers:
+            originals.places[number * BLOCK : (number + 1) * BLOCK] = _UNCHANGED
+        # If the table moves to other arrays, these stay as they are.
+        self.slots[0] = slots = self.slots[0]._replace(originals=originals)
+
+        def read(number: int) -> State:
+            span = slice(number * BLOCK, min((number + 1) * BLOCK, len(originals.places)))
+            keys, records = slots.table.keys[span].copy(), slots.records[span].copy()
+            places, is_changed = originals.places[span], originals.places[span] >= 0
+            keys[is_changed] = originals.keys[places[is_changed]]
+            records[is_changed] = originals.records[places[is_changed]]
+            places[:] = _UNWANTED
+            unread.remove(number)
+            if not unread and self.slots[0] is slots:
+                self.slots[0] = slots._replace(originals=_originals(0))
+            return _block(keys, records)
+
+        return [partial(read, number) for number in numbers]
+
+    def restore(self, blocks: Collection[State], forgotten: int = 0) -> None:
         """Hold what `block` returned, in order."""
-        keys, records = [np.zeros(0, np.int64)], [np.zeros(0, RECORD)]
+        room, size = max(len(blocks) * BLOCK, self._room_for(len(blocks) * BLOCK)), 0
+        keys, records = np.zeros(room, np.int64), np.zeros(room, RECORD)
         for fields in map(_RECORDS.fields, blocks):
-            keys.append(fields.pop("keys").astype(np.int64))
-            records.append(np.zeros(len(keys[-1]), RECORD))
+            span = slice(size, size := size + len(fields["keys"]))
+            keys[span] = fields.pop("keys")
             for name, values in fields.items():
-                records[-1][name] = values
-        joined = np.concatenate(keys), np.concatenate(records, dtype=RECORD)
-        records.clear()
-        self._hold(*joined, forgotten)
-        self.slots[0].is_changed[:] = len(self) < len(joined[0])
+                records[name][span] = values
+        self._hold(keys[:size], records, forgotten)
+        self.slots[0].is_changed[:] = len(self) < size
+
+    def _room_for(self, count: int) -> int:
+        """Unused room takes no memory, but a move holds all twice, so the last comes early."""
+        return self.limit if 4 * count > self.limit else 2 * count
 
     def _hold(self, keys: Ints, records: Records, forgotten: int) -> None:
-        order = np.argsort(records["serial"], kind="stable")
+        """Take over `records`, which may have blank ones to spare at its end."""
+        serials = records["serial"][: len(keys)]
+        order = np.argsort(serials, kind="stable")
         if (excess := len(keys) - self.limit) > 0:
             kept = np.sort(order[excess:])
             return self._hold(keys[kept], records[kept], forgotten + excess)
-        slots = _slots(self.limit, keys, len(keys))
-        slots.records[:], slots.is_changed[:] = records, True
+        slots = _slots(self.limit, keys, len(records))._replace(records=records)
+        slots.is_changed[:] = True
         chain = np.concatenate(([ABSENT], order, [ABSENT]))
         slots.links[order, _OLDER], slots.links[order, _NEWER] = chain[:-2], chain[2:]
-        slots.totals[0] = chain[1], chain[-2], records["serial"].max(initial=0), forgotten
+        slots.totals[0] = chain[1], chain[-2], serials.max(initial=0), forgotten
         self.slots = Pinned(slots)
         return None
+
+
+def _block(keys: Ints, records: Records) -> State:
+    fields = {name: records[name].copy() for name in RECORD.names or ()}
+    return _RECORDS.tag({"keys": keys.copy(), **fields})
+
+
+def _originals(size: int) -> Originals:
+    places, used = np.full(size, _UNWANTED, np.int32), np.zeros(1, np.int64)
+    return Originals(places, np.zeros(size, np.int64), np.zeros(size, RECORD), used)
 
 
 def _slots(limit: int, keys: Ints, room: int) -> Slots:
@@ -181,4 +241,5 @@ def _slots(limit: int, keys: Ints, room: int) -> Slots:
         np.zeros(room // BLOCK + 1, bool),
         np.zeros(1, _TOTALS),
         np.zeros(1, RECORD),
+        _originals(0),
     )

@@ -7,7 +7,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import Lazy, State
 from ocostream.compiler.arrays import Ints
 from ocostream.stream.job import Job
+
+PartReader: TypeAlias = Callable[[], State | None]
 
 
 class StoredTask(NamedTuple):
@@ -40,6 +42,10 @@ class Component(abc.ABC):
     @abc.abstractmethod
     def part(self, name: str) -> State | None:
         """Return a copy of one part, or None if it was deleted."""
+
+    def freeze(self, names: Sequence[str]) -> dict[str, PartReader]:
+        """Return a function for each of these parts, which gives it once, as it is now."""
+        return {name: [self.part(name)].pop for name in names}
 
     @abc.abstractmethod
     def restore(self, stored: StoredTask) -> None:
@@ -73,12 +79,23 @@ class PartSet:
 
     def changed(self) -> Mapping[str, State | None]:
         """Return the parts that changed since the last call. None means deleted."""
+        return self._view(*self._take_changes(whole=False))
+
+    def freeze(self, whole: bool) -> dict[str, PartReader]:
+        """Like `changed`, or with all parts, but each may be read after later batches, once."""
+        names, deleted = self._take_changes(whole)
+        readers: dict[str, PartReader] = {name: lambda: None for name in deleted}
+        for owner, own in names.items():
+            readers |= owner.freeze(own)
+        return readers
+
+    def _take_changes(self, whole: bool) -> tuple[dict[Component, list[str]], list[str]]:
         names = {owner: owner.take_changes() for owner in self._components}
         outdated, self._outdated = self._outdated, set()
-        if not outdated:
-            return self._view(names)
+        if not (outdated or whole):
+            return names, []
         present = {owner: owner.part_names() for owner in self._components}
-        return self._view(present, deleted=sorted(outdated.union(*names.values())))
+        return present, sorted(outdated.union(*names.values()))
 
     def _view(
         self, names: Mapping[Component, list[str]], deleted: Sequence[str] = ()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
+
 import numpy as np
 
 from ocostream.arrow.buffers import Mask
-from ocostream.checkpoint import State, stored
+from ocostream.checkpoint import Lazy, State, stored
 from ocostream.core.limits import BYTES_AN_ENTITY
 from ocostream.features.entity_rows import entity_name
 from ocostream.models.history.entities import BLOCK
@@ -13,7 +16,7 @@ from ocostream.models.history.stage import HistoryStage, kind_of, owner_of
 from ocostream.models.model_set import ModelSet
 from ocostream.models.second_level.mix import MixStage
 from ocostream.stream.results import HistoryStatus
-from ocostream.stream.state.parts import Component, StoredTask
+from ocostream.stream.state.parts import Component, PartReader, StoredTask
 
 _HISTORY, _PART = stored("history"), "history"
 
@@ -56,11 +59,18 @@ class TaskHistory(Component):
             )
         return self._entities.block(int(name.partition("/")[2]))
 
+    def freeze(self, names: Sequence[str]) -> dict[str, PartReader]:
+        blocks = {name: int(name.partition("/")[2]) for name in names if name != _PART}
+        with self._models.lock:
+            readers = self._entities.freeze(blocks.values())
+        return super().freeze([_PART]) | dict(zip(blocks, readers, strict=True))
+
     def restore(self, stored: StoredTask) -> None:
         if _PART not in stored.parts:
             return
         fields, entities = _HISTORY.fields(stored.parts[_PART]), self._entities
-        blocks = (stored.parts[f"{_PART}/{n}"] for n in range(-(-fields["size"] // BLOCK)))
+        names = (f"{_PART}/{n}" for n in range(-(-fields["size"] // BLOCK)))
+        blocks = Lazy({name: partial(stored.parts.__getitem__, name) for name in names}).values()
         inherited = entities.part(np.ones(len(entities), bool))
         entities.restore(blocks, int(fields["forgotten"]))
         self._stage.inherit([inherited] * bool(inherited))

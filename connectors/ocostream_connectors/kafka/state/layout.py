@@ -2,13 +2,17 @@
 
 Each named part is a checkpoint, cut into chunks under the keys `<part>#<n>`. The manifest, written
 last in each transaction, says where the input stands and what the chunks add up to.
+
+A snapshot that takes several commits puts its chunks beside the ones that they will replace, under
+`<part>#<n>@<generation>`. They do not count while the manifest names that generation as a draft.
 """
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, takewhile
 from typing import NamedTuple, TypeAlias
@@ -17,11 +21,13 @@ import msgspec
 
 from ocostream import checkpoint
 from ocostream.checkpoint import State
+from ocostream.checkpoint.encoding import encode_in_place
 from ocostream.errors import CheckpointError, NewerReleaseError
 from ocostream.stream import Job, Task
 from ocostream.stream.state.progress import read_task
 from ocostream_connectors.kafka.clients.cluster import Topic
 from ocostream_connectors.kafka.clients.interface import Partition
+from ocostream_connectors.kafka.state.spool import Spool
 from ocostream_connectors.kafka.topology import START_OVER, Topology
 
 CHUNK_BYTES = 64 << 10
@@ -31,6 +37,10 @@ JOURNAL = "journal/"
 
 Changes: TypeAlias = dict[bytes, bytes | None]
 """Records to send, in order. None deletes one."""
+Chunk: TypeAlias = tuple[bytes, bytes | None]
+"""A place, which is a key without a generation, and what belongs there."""
+
+_with_generation = re.compile(rb"(.*#\d+)@([1-9]\d{0,8})", re.DOTALL).fullmatch
 
 
 class Position(NamedTuple):
@@ -47,7 +57,11 @@ class Manifest(msgspec.Struct, frozen=True):
     digest: str = ""
     """The XOR of all chunks' hashes, so that its size and cost follow only what changed."""
     journal: tuple[int, int] = (0, 0)
-    """The range of entries to replay on the snapshot."""
+    """The range of entries to replay on the snapshot, after those of `earlier`."""
+    earlier: tuple[tuple[int, int], ...] = ()
+    """The ranges of entries that came before a snapshot which is not yet whole."""
+    draft: int | None = None
+    """The generation of that snapshot's chunks."""
     follows: str | None = None
     """The digest of the state that the journal's newest entry turns into this one."""
     replay_seconds: float = 0.0
@@ -66,6 +80,11 @@ class Manifest(msgspec.Struct, frozen=True):
         return self.rules == checkpoint.LEARNING_RULES
 
     @property
+    def entries(self) -> list[str]:
+        """The parts to replay on the snapshot, in order."""
+        return [f"{JOURNAL}{n}" for span in (*self.earlier, self.journal) for n in range(*span)]
+
+    @property
     def events(self) -> str:
         return next(iter(self.sources))
 
@@ -75,54 +94,99 @@ class ChunkIndex:
 
     def __init__(self) -> None:
         self.size = 0
-        self._chunks: dict[bytes, tuple[int, int]] = {}
+        self.draft: int | None = None
+        self._chunks: dict[bytes, dict[int, tuple[int, int]]] = {}  # by place and generation
         self._total = 0
+        self._replaced: list[bytes] = []  # the keys that the draft will make spent
 
     @property
     def digest(self) -> str:
         return f"{self._total:x}"
 
     def part_names(self) -> list[str]:
-        return [key[:-2].decode() for key in self._chunks if key.endswith(b"#0")]
+        firsts = (place for place in self._chunks if place.endswith(b"#0"))
+        return [place[:-2].decode() for place in firsts if self._in_force(place) is not None]
+
+    def part_keys(self, name: str) -> list[bytes]:
+        return [_key(place, self._in_force(place)) for place in self._filled(_places(name))]
 
     def part_size(self, name: str) -> int:
-        stored = takewhile(self._chunks.__contains__, _keys(name))
-        return sum(self._chunks[key][1] for key in stored)
+        stored = map(_place_and_generation, self.part_keys(name))
+        return sum(self._chunks[place][generation][1] for place, generation in stored)
 
-    def note(self, key: bytes, chunk: bytes | None) -> bool:
-        """Record a chunk or its deletion, and return whether that is a change."""
-        before, now = self._chunks.pop(key, (0, 0)), (0, 0)
-        if chunk is not None:
-            hashed = hashlib.sha256(key)
-            hashed.update(chunk)
-            now = self._chunks[key] = int.from_bytes(hashed.digest()[:16]), len(chunk)
-        self._total ^= before[0] ^ now[0]
-        self.size += now[1] - before[1]
-        return before != now
+    def note(self, key: bytes, chunk: bytes | None) -> None:
+        """Record a chunk or its deletion."""
+        place, generation = _place_and_generation(key)
+        self._note(place, generation, _summary(place, chunk))
+
+    def cut(self, name: str, state: State | None) -> Iterator[Chunk]:
+        """Yield a part's chunks, and then None for each place that it no longer fills."""
+        data, places = memoryview(b"" if state is None else encode_in_place(state)), _places(name)
+        del state  # it may be large, and the chunks may be taken over several commits
+        for start, place in zip(range(0, len(data), CHUNK_BYTES), places, strict=False):
+            yield place, bytes(data[start : start + CHUNK_BYTES])
+        yield from ((place, None) for place in self._filled(places))
 
     def update(self, parts: Mapping[str, State | None]) -> Changes:
         """Return the records that store `parts`, of which None deletes one."""
+        return self.store([chunk for name in parts for chunk in self.cut(name, parts[name])])
+
+    def store(self, chunks: Iterable[Chunk], *, as_draft: bool = False) -> Changes:
+        """Return the records for the chunks that differ. Those of a draft replace none as yet."""
+        if as_draft and self.draft is None:  # keys are reused, so that no tombstones pile up
+            used = {generation for versions in self._chunks.values() for generation in versions}
+            self.draft = next(generation for generation in count(1) if generation not in used)
         changes: Changes = {}
-        for name, state in parts.items():
-            data, keys = b"" if state is None else checkpoint.encode(state), _keys(name)
-            for start, key in zip(range(0, len(data), CHUNK_BYTES), keys, strict=False):
-                if self.note(key, chunk := data[start : start + CHUNK_BYTES]):
-                    changes[key] = chunk
-            for spent in takewhile(self._chunks.__contains__, keys):
-                self.note(spent, None)
-                changes[spent] = None
+        for place, chunk in chunks:
+            old, summary = self._in_force(place), _summary(place, chunk)
+            if summary == (None if old is None else self._chunks[place][old]):
+                continue
+            if as_draft and old is not None:
+                self._replaced.append(_key(place, old))
+            if chunk is not None or not as_draft:
+                generation = (self.draft if as_draft else old) or 0
+                self._note(place, generation, summary)
+                changes[_key(place, generation)] = chunk
         return changes
+
+    def adopt_draft(self) -> Changes:
+        """Return the records that put the draft in force, if there is one."""
+        return self._end_draft(self._replaced)
+
+    def discard_draft(self) -> Changes:
+        drafted = (place for place, versions in self._chunks.items() if self.draft in versions)
+        return self._end_draft([_key(place, self.draft) for place in drafted])
 
     def erase(self) -> Changes:
         """Return the records that delete every chunk."""
-        changes: Changes = dict.fromkeys(self._chunks)
-        self._chunks, self._total, self.size = {}, 0, 0
-        return changes
+        return self._end_draft([_key(p, g) for p, held in self._chunks.items() for g in held])
 
     def seal(self, manifest: Manifest) -> Changes:
         """Return the record that ends a transaction."""
-        ours = {"digest": self.digest, "rules": checkpoint.LEARNING_RULES}
+        ours = {"digest": self.digest, "draft": self.draft, "rules": checkpoint.LEARNING_RULES}
         return {MANIFEST_KEY: checkpoint.encode(msgspec.to_builtins(manifest) | ours)}
+
+    def _end_draft(self, spent: list[bytes]) -> Changes:
+        for key in spent:
+            self.note(key, None)
+        self.draft, self._replaced = None, []
+        return dict.fromkeys(spent)
+
+    def _in_force(self, place: bytes) -> int | None:
+        return next((g for g in self._chunks.get(place, ()) if g != self.draft), None)
+
+    def _filled(self, places: Iterable[bytes]) -> Iterator[bytes]:
+        return takewhile(lambda place: self._in_force(place) is not None, places)
+
+    def _note(self, place: bytes, generation: int, summary: tuple[int, int] | None) -> None:
+        versions = self._chunks.setdefault(place, {})
+        before, now = versions.pop(generation, (0, 0)), summary or (0, 0)
+        if summary:
+            versions[generation] = summary
+        elif not versions:
+            del self._chunks[place]
+        self._total ^= before[0] ^ now[0]
+        self.size += now[1] - before[1]
 
 
 class StateRecords:
@@ -131,20 +195,23 @@ class StateRecords:
     def __init__(self, partition: Partition) -> None:
         self.partition = partition
         self.index = ChunkIndex()
-        self._values: dict[bytes, bytes] = {}
+        self._manifest: bytes | None = None
+        self._chunks = Spool()
 
     def put(self, key: bytes, value: bytes | None) -> None:
-        if key != MANIFEST_KEY:
-            self.index.note(key, value)
-        if value is None:
-            self._values.pop(key, None)
+        if key == MANIFEST_KEY:
+            self._manifest = value
+            with suppress(CheckpointError):
+                self.index.draft = checkpoint.decode(value or b"").get("draft")
         else:
-            self._values[key] = value
+            self.index.note(key, value)
+            self._chunks.put(key, value)
 
     def manifest(self) -> Manifest | None:
         """Return the manifest, once the chunks are known to be the ones it was written with."""
         manifest = self.last_manifest()
-        if self._values and not (manifest and manifest.digest == self.index.digest):
+        is_empty = self._manifest is None and not self.index.size
+        if not is_empty and not (manifest and manifest.digest == self.index.digest):
             cause = "records are missing or altered" if manifest else "its manifest cannot be read"
             raise CheckpointError(
                 f"the state in {self.partition} cannot be used ({cause}). With a backup, "
@@ -161,7 +228,7 @@ class StateRecords:
     def last_manifest(self) -> Manifest | None:
         """Return the manifest if it can be read, whatever has become of the chunks."""
         with self.ignoring_damage():
-            stored = checkpoint.decode(self._values.get(MANIFEST_KEY, b""))
+            stored = checkpoint.decode(self._manifest or b"")
             fields = checkpoint.upgraded_manifest(stored)
             checkpoint.refuse_newer_rules(fields["rules"])  # first, as other fields may differ
             return msgspec.convert(fields, Manifest)
@@ -190,13 +257,32 @@ class StateRecords:
             pass
 
     def part(self, name: str) -> State:
-        keys = takewhile(self._values.__contains__, _keys(name))
-        return checkpoint.decode(b"".join(map(self._values.__getitem__, keys)))
+        data = bytearray()
+        for key in self.index.part_keys(name):
+            data += self._chunks.get(key)
+        return checkpoint.decode(data)
 
     def snapshot(self) -> Mapping[str, State]:
         names = (name for name in self.index.part_names() if not name.startswith(JOURNAL))
         return checkpoint.Lazy({name: partial(self.part, name) for name in names})
 
 
-def _keys(name: str) -> Iterator[bytes]:
+def _places(name: str) -> Iterator[bytes]:
     return (f"{name}#{number}".encode() for number in count())
+
+
+def _key(place: bytes, generation: int | None) -> bytes:
+    return b"%b@%d" % (place, generation) if generation else place
+
+
+def _place_and_generation(key: bytes) -> tuple[bytes, int]:
+    return (found[1], int(found[2])) if (found := _with_generation(key)) else (key, 0)
+
+
+def _summary(place: bytes, chunk: bytes | None) -> tuple[int, int] | None:
+    """Return a chunk's hash and size."""
+    if chunk is None:
+        return None
+    hashed = hashlib.sha256(place)
+    hashed.update(chunk)
+    return int.from_bytes(hashed.digest()[:16]), len(chunk)

@@ -71,7 +71,7 @@ def _read_to_end(
     partition = replica.records.partition
     starts, ends = {partition: replica.position}, cluster.ends([partition], committed)
     for messages in read_between(topology.settings, topology.job.name, starts, ends):
-        replica.add(messages)
+        replica.add(messages, ends[partition])
     replica.apply_before(ends[partition])
     refuse_other_job(topology, replica.records)
     return replica
@@ -122,7 +122,7 @@ class StateTail:
         for number, replica in list(self.replicas.items()):
             with self._dropping_if_unusable(number):
                 manifest = replica.records.manifest()
-                if manifest and not manifest.has_our_rules and range(*manifest.journal):
+                if manifest and not manifest.has_our_rules and manifest.entries:
                     obstacle = (
                         f"the journal in {replica.records.partition} was learnt by an older "
                         "release's rules, so replaying it would give other models; upgrade the "

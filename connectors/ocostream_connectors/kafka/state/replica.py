@@ -30,7 +30,8 @@ class Replica:
         self._entries: list[State] = []
         self._digest: str | None = None  # of the state that the task and those entries add up to
 
-    def add(self, messages: Messages) -> None:
+    def add(self, messages: Messages, end: int = 0) -> None:
+        """`end` is an offset that will be read up to before the records are used."""
         for offset, key, value in zip(
             messages.offsets, messages.keys, messages.values, strict=True
         ):
@@ -38,6 +39,8 @@ class Replica:
                 self._incomplete.append((offset, key, value))
             if key == MANIFEST_KEY:
                 self.apply_before(offset + 1)
+        if self._digest is None:  # compaction leaves no manifests between a snapshot's chunks
+            self.apply_before(end)
         self.position = max(self.position, messages.position)
 
     def apply_before(self, end: int) -> None:
@@ -75,8 +78,7 @@ class Replica:
         if not manifest or not (parts := self.records.snapshot()):
             return None
         task = Task.restore(None, parts)
-        entries = (self.records.part(f"{JOURNAL}{n}") for n in range(*manifest.journal))
-        for batch in journal.joined(journal.decode(entries)):
+        for batch in journal.joined(journal.decode(map(self.records.part, manifest.entries))):
             journal.replay(task, batch)
         self._task, self._digest = task, manifest.digest
         return task

@@ -50,7 +50,7 @@ class Worker:
         self._reader: MessageReader | None = None
         self._stalled_seconds: defaultdict[Partition, float] = defaultdict(float)
         self._wanted: set[int] | None = None
-        self._is_ready = False
+        self._is_ready = self._is_finishing = False
         self._standby = StateTail(cluster, topology)
         self._next_refresh = self._next_poll = 0.0
         self._pause = _FIRST_PAUSE
@@ -73,7 +73,9 @@ class Worker:
 
     def commit_interval(self, name: str) -> float:
         shard, least = self._shards[int(name)], self._topology.settings.commit_interval
-        if not any(inbox.has_backlog for inbox in shard.inboxes):
+        if shard.sink.state.is_snapshot_behind or self._is_finishing:
+            return 0.0
+        if shard.sink.state.is_pressing or not any(inbox.has_backlog for inbox in shard.inboxes):
             return least
         return max(least, min(_WORK_PER_COMMIT * shard.sink.commit_seconds, _LONGEST_INTERVAL))
 
@@ -126,14 +128,26 @@ class Worker:
         followed.pop(number, None)
         self._shards[number] = shard
         yield Assigned(shard.task, shard.sink, str(number))
-        if shard.sink.state.needs_snapshot:  # store a warm start, new settings or rules at once
+        yield from self._snapshot_shares(shard)  # store a warm start, new settings or rules at once
+
+    def _snapshot_shares(self, shard: Shard) -> Items:
+        """Open a transaction for a snapshot's next share, and commit more while it is behind."""
+        sink, state = shard.sink, shard.sink.state
+        if state.has_snapshot_to_write and not (sink.is_open or sink.is_lost):
+            yield shard.merge.empty_batch()
+        while state.is_snapshot_behind and not sink.is_lost:
             yield shard.merge.empty_batch()
 
     def _finish(self) -> Items:
         """Release every shard. A snapshot spares a later release from replaying our journal."""
+        self._is_finishing = True
         for shard in self._shards.values():
-            if not shard.sink.is_lost and shard.sink.state.request_quick_snapshot():
+            sink = shard.sink
+            if not sink.is_lost and (sink.state.request_quick_snapshot() or sink.is_open):
                 yield shard.merge.empty_batch()
+            while not sink.is_lost and sink.state.has_snapshot_to_write:
+                yield shard.merge.empty_batch()
+        self._is_finishing = False
         yield from self._release(list(self._shards))
 
     def _release(self, numbers: list[int]) -> Items:
@@ -217,8 +231,10 @@ class Worker:
         for shard in self._shards.values():
             while not shard.sink.is_lost and (batch := shard.merge.next_batch(draining)):
                 yield batch
+                yield from self._snapshot_shares(shard)
                 if time.monotonic() >= self._next_refresh:  # so that a backlog shows as it grows
                     self._refresh_ends()
+            yield from self._snapshot_shares(shard)
 
     def _refresh_ends(self) -> None:
         """Look at the topics: have they changed, and where does the input end?"""
