@@ -11,12 +11,13 @@ import numpy as np
 from ocostream.estimators import Estimator
 from ocostream.features import Encoded
 from ocostream.features.dicts import Features, as_number, encode_dicts
+from ocostream.features.entity_rows import NO_TIME
 from ocostream.models.explanations.contributions import BASE
 from ocostream.models.explanations.reasons import explain_row
 from ocostream.models.model_set import Key
 from ocostream.schema.event import values
 from ocostream.schema.event.entities import Sighting, entity_rows, read_sighting
-from ocostream.schema.names import ColumnSelector, FlatEvent
+from ocostream.schema.names import PARTITION, ColumnSelector, FlatEvent
 from ocostream.schema.rejects import Reject, RejectError
 from ocostream.stream.process.roles import check_event
 from ocostream.stream.shards import shard_of
@@ -69,6 +70,9 @@ class Scorer:
         if (schema := self._shards[0].schema) is None:
             return 0, _Event(row, None, self._checked(event), {})
         flat = schema.selector.checked(schema.selector.values_of(event))
+        has_entities = bool(schema.selector.id_columns)
+        if has_entities and schema.selector.columns.key == PARTITION and PARTITION not in event:
+            flat[PARTITION] = self._partition_of(read_sighting(schema.selector, flat))
         named = (
             values.as_text(flat.get(column)) if (column := schema.selector.columns.key) else None
         )
@@ -76,8 +80,18 @@ class Scorer:
         shard = shard_of(self._shards, key)
         features = (self._shards[shard].schema or schema).read_flat(flat, learn=False)
         check_event(schema.selector, flat, named)
-        sighting = read_sighting(schema.selector, flat) if schema.selector.id_columns else None
+        sighting = read_sighting(schema.selector, flat) if has_entities else None
         return shard, _Event(row, key, features, _returned(schema.selector, flat), sighting)
+
+    def _partition_of(self, sighting: Sighting) -> str:
+        """Find where an event's history lies, as only the producers know how they partition."""
+        seen, ids = [(NO_TIME, "0")], np.array(sighting[1], np.int64)
+        for task in self.tasks:
+            with task.model_set.lock:
+                if history := task.model_set.history:
+                    keys = *task.keys(), *task.unmet_keys()
+                    seen += [(history.last_seen(key, ids), key) for key in keys]
+        return max(seen, key=lambda found: found[0])[1]
 
     def _checked(self, event: Features) -> Features:
         """Return a row for an estimator that had no job, and so takes flat rows as they are."""

@@ -19,6 +19,7 @@ from ocostream_connectors.kafka.clients.interface import BrokerError
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.state.reading import StateTail, refuse_other_job
 from ocostream_connectors.kafka.topology import Topology
+from ocostream_connectors.kafka.worker.precompile import precompile
 
 _PAUSE_SECONDS = 0.5
 
@@ -93,6 +94,9 @@ class Follower:
                     if (tasks := tail.poll(self._lock)) != self._tasks:
                         for replica in tail.replicas.values():  # another job may have moved in
                             refuse_other_job(self._topology, replica.records)
+                        jobs = {task.job for task in tasks.values()}
+                        for job in jobs - {task.job for task in self._tasks.values()}:
+                            precompile(Task(job))  # or requests would wait for the first replay
                         self._tasks, self.scorer = tasks, Scorer(tasks.values()) if tasks else None
                     if tail.obstacle:
                         self._announce(None, CheckpointError(tail.obstacle))

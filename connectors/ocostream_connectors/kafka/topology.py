@@ -192,4 +192,12 @@ class Topology:
                     f"topic {name!r} was deleted and made again; {_KEEP_MODEL} keeps the models "
                     "and reads it from its start, or with `--to latest` skips what it holds now"
                 )
+        name, columns = self.topics.events, self.job.columns
+        was, count = before[name].partitions, self.sources[name].partitions
+        if columns.entities and columns.key == PARTITION and count != was:
+            raise InputError(
+                f"topic {name!r} grew from {was} to {count} partitions, so some entities have "
+                "left the partition that holds their history. `ocostream reset CONFIG --reshard` "
+                "carries on with the models and the offsets, and those entities start afresh"
+            )
         self.refuse_moved_keys()

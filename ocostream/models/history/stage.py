@@ -13,7 +13,7 @@ from ocostream.compiler.arrays import Floats, Ints, Singles
 from ocostream.compiler.jit import compiled, kernel
 from ocostream.compiler.pinned import Pinned
 from ocostream.core.table import ABSENT
-from ocostream.features.entity_rows import NO_ID, Entity, entity_name, id_columns
+from ocostream.features.entity_rows import NO_ID, NO_TIME, Entity, entity_name, id_columns
 from ocostream.features.keys import column_key
 from ocostream.models.history import record
 from ocostream.models.history.entities import Entities, Slots
@@ -105,6 +105,14 @@ class HistoryStage(PinnedStage[Memory]):
     def entities_of(self, number: int) -> Entities:
         """Return a copy of one model's records."""
         return self.entities.part(self.entities.records["owner"] == self.models[number].owner[0])
+
+    def last_seen(self, key: str, ids: Ints) -> int:
+        """Return when a key last saw an entity that these ids name, or NO_TIME."""
+        memory = self.models.sample._replace(owner=np.array([owner_of(key)]))
+        slots = self.entities.slots[0]
+        with np.errstate(over="ignore"):
+            found = [slots.table.find(memory.key_of(k, ids)) for k in range(len(self._kinds))]
+        return max((int(slots.records[s].latest) for s in found if s != ABSENT), default=NO_TIME)
 
     def erase(self, id: int) -> int:
         """Erase every record that this id helps to name, and return how many there were."""

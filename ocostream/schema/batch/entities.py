@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 from ocostream.arrow.buffers import is_present, to_numpy
 from ocostream.compiler.arrays import Ints
 from ocostream.features.arrow import text_keys
-from ocostream.features.entity_rows import NO_ID, EntityRows
+from ocostream.features.entity_rows import NO_ID, NO_TIME, EntityRows
 from ocostream.features.keys import column_key
 from ocostream.schema.batch import cells
 from ocostream.schema.batch.flat import FlatBatch
 from ocostream.schema.event.entities import NOT_ONE_ID, now
 from ocostream.schema.event.values import NOT_A_TIME
-from ocostream.schema.names import BAG, VECTOR
+from ocostream.schema.names import BAG, TIMESTAMP, VECTOR
 
 
 def read_entities(batch: FlatBatch, times: Ints | None = None) -> EntityRows | None:
@@ -28,7 +28,9 @@ def read_entities(batch: FlatBatch, times: Ints | None = None) -> EntityRows | N
             batch.reject_as(sizes > 0, name, "wrong_type", NOT_ONE_ID)
         text = cells.as_text(batch[name])
         ids.append(np.where(is_present(text), text_keys(column_key(name), text), NO_ID))
-    if times is None and (time := batch.selector.columns.time):
-        times, unreadable = batch.times(time)
-        batch.reject(unreadable, time, "bad_time", NOT_A_TIME)
-    return EntityRows(np.full(batch.size, now()) if times is None else times, np.column_stack(ids))
+    if times is None:
+        column = batch.selector.columns.time
+        times, unreadable = batch.times(column or TIMESTAMP)
+        batch.reject(unreadable, column or TIMESTAMP, "bad_time", NOT_A_TIME)
+        times = times if column else np.where(times == NO_TIME, now(), times)
+    return EntityRows(times, np.column_stack(ids))

@@ -10,7 +10,7 @@ import numpy as np
 from ocostream.features.entity_rows import NO_TIME, EntityRows, id_key
 from ocostream.schema import calendar
 from ocostream.schema.event import derived, values
-from ocostream.schema.names import BAG, VECTOR, ColumnSelector, FlatEvent
+from ocostream.schema.names import BAG, TIMESTAMP, VECTOR, ColumnSelector, FlatEvent
 from ocostream.schema.rejects import RejectError
 
 NOT_ONE_ID = "it holds a list, and an entity has one id"
@@ -24,9 +24,10 @@ def read_sighting(selector: ColumnSelector, flat: FlatEvent) -> Sighting:
         if flat.get(name + BAG) or flat.get(name + VECTOR):
             raise RejectError("wrong_type", NOT_ONE_ID, name)
     ids = [id_key(name, values.as_text(flat.get(name))) for name in selector.id_columns]
-    if (column := selector.columns.time) is None:
-        return now(), ids
+    column = selector.columns.time or TIMESTAMP
     moment, is_local = derived.read_time(column, flat.get(column))
+    if moment == NO_TIME and selector.columns.time is None:
+        return now(), ids
     if moment != NO_TIME and is_local and (zone := selector.columns.timezone):
         moment = int(calendar.instants(zone, np.array([moment]))[1][0])
     return moment, ids
