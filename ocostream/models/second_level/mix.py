@@ -32,7 +32,8 @@ _STEPS = 8
 _GRID = np.array([(f, n) for f in range(_STEPS + 1) for n in range(_STEPS + 1 - f)]) / _STEPS
 """The forest's and the network's shares in each mix that is tried. The base has the rest."""
 _PRIOR = np.where(_GRID.sum(axis=1) == 1.0, 5.0, 1.0)  # the other two already read the base
-_RATE, _FEWEST_ROWS = 0.7, 16.0  # the second is for a block, and between two weighings
+_FEWEST_ROWS = 16.0  # in a block, and between two weighings
+_WARY_RATE, _PROMPT_RATE = 0.5, 4.0  # the longer the delay, the less past losses tell
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 256.0, 20_000.0  # rows
 _SHIFT_STEP = 0.005  # units
 _FAR, _LEAST = 10.0, 1.0 / LARGEST_LABEL  # the first is in units
@@ -95,7 +96,7 @@ class Mix(NamedTuple):
         totals = self.totals[0]
         totals.rows, totals.delay = totals.rows + 1.0, usual_delay(totals.delay, delay)
         kept = 1.0 - 1.0 / min(max(totals.rows / 2.0, _SHORTEST_MEMORY), _LONGEST_MEMORY)
-        totals.variance *= kept
+        totals.variance *= kept * kept
         for k, mix in enumerate(self.mixes):
             paid = loss.value(base + _GRID[k, 0] * f + _GRID[k, 1] * n)
             mix.loss, mix.block_loss = kept * mix.loss + paid, mix.block_loss + paid
@@ -115,10 +116,12 @@ class Mix(NamedTuple):
 
     def weigh(self) -> None:
         totals, least, total = self.totals[0], math.inf, 0.0
+        rate = _WARY_RATE + _PROMPT_RATE * _FEWEST_ROWS / max(totals.delay, _FEWEST_ROWS)
+        rate /= math.sqrt(totals.variance)
         for mix in self.mixes:
             least = min(least, mix.loss)
         for k, mix in enumerate(self.mixes):
-            mix.weight = _PRIOR[k] * math.exp(_RATE * (least - mix.loss) / totals.variance**0.5)
+            mix.weight = _PRIOR[k] * math.exp(rate * (least - mix.loss))
             total += mix.weight
         totals.forest = totals.network = 0.0
         for k, mix in enumerate(self.mixes):
