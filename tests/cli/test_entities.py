@@ -93,6 +93,15 @@ def test_ids_survive_every_reader(kind, setting):
     assert [row["card.id: events in all"] for row in lines("f.jsonl")[600:]] == counts
 
 
+def test_long_ids_give_the_same_answers_in_every_format():
+    found = []
+    for kind in ("csv", "jsonl", "parquet"):
+        write_ids(kind, [BIG + 1 + t * t % 7 for t in range(100)])
+        summary = succeeds("backtest", f"in.{kind}", *TIMED, "--entity", "card.id", "--json")
+        found.append(summary.json()["mean_loss"])
+    assert found[0] == found[1] == found[2]
+
+
 def test_a_gap_among_numeric_ids_is_no_entity():
     write_ids("csv", [1, 2, 3, "NA", 1, "NA"])
     succeeds("backtest", "in.csv", *TIMED, "--entity", "card.id", "--features", "f.jsonl")

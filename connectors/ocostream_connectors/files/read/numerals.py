@@ -108,17 +108,14 @@ class NumberColumns:
             if cells.is_text(text) and cleaner.reads(name):  # or `missing` words would get a vote
                 text = columns[name] = without_missing_words(cleaner, name, text)
             if cells.is_text(text) and self._look_at(name, text, rows.lines):
-                numbers = self._numerals.read(text)
+                numbers = columns[name] = self._numerals.read(text)
                 if numbers.null_count > text.null_count:
                     others = only(text, ~is_present(numbers))
                     misfits = matches(tidy(others), _NUMBER_LIKE) & kept
                     rejects += self._rejects(name, text, misfits, rows.lines)
-                    kept &= ~misfits
+                    columns[name], kept = mixed([numbers, others]), kept & ~misfits
                 if name in self._ids:
-                    numbers, text = _as_ids(numbers, text)
-                if numbers.null_count > text.null_count:
-                    numbers = mixed([numbers, only(text, ~is_present(numbers))])
-                columns[name] = numbers
+                    columns[name] = _as_ids(numbers, text)
         if not kept.all():
             columns = {name: column.filter(to_arrow(kept)) for name, column in columns.items()}
         return FileRows(columns, rows.lines[kept], sorted(rejects, key=lambda reject: reject.row))
@@ -159,13 +156,22 @@ class NumberColumns:
         ]
 
 
-def _as_ids(numbers: pa.Array, text: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Leave as text what a float would make another id, such as 007 or 2**53 + 1. NA is no id."""
-    is_same = pc.equal(numbers, Numerals().read(text))  # or the text would be another number
-    is_changed = pc.and_(is_same, pc.not_equal(cells.as_text(numbers), cells.as_text(text)))
+def _as_ids(numbers: pa.Array, text: pa.Array) -> pa.Array:
+    """Return cells as JSON would hold them, so that no float makes 007 or 2**53 + 1 another id."""
+    spelt = cells.as_text(text)
+    is_plain = pc.equal(
+        numbers, Numerals().read(text)
+    )  # or it has marks, and only the number counts
+    is_changed = to_numpy(
+        pc.and_(is_plain, pc.not_equal(cells.as_text(numbers), spelt)), bool, False
+    )
     found, is_word = cells.as_numbers(text)
-    is_id = is_present(numbers) | is_word | ~np.isnan(found)
-    return only(numbers, ~to_numpy(is_changed, bool, False)), only(text, is_id)
+    is_long = is_changed & matches(spelt, r"^-?[1-9]\d*$") & (np.abs(found) < 2.0**63)
+    is_text = is_changed & ~is_long | is_word & ~is_present(numbers)  # NA is no word, and no id
+    if not (is_long | is_text).any():
+        return numbers
+    integers = only(spelt, is_long).cast(pa.int64())
+    return mixed([only(numbers, ~is_changed), integers, only(text, is_text)])
 
 
 def tidy(text: pa.Array) -> pa.Array:
