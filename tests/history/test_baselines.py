@@ -93,3 +93,10 @@ def test_a_stored_job_that_gains_entities_keeps_its_meter():
     assert ours.examples == theirs.examples
     assert ours.running.baselines["without_history"] == pytest.approx(theirs.running.loss)
     assert ours.running.loss < theirs.running.loss
+
+
+def test_an_entity_that_goes_missing_is_named_by_its_column_and_by_no_id():
+    (events,), task = payments(6200, cards=500).to_batches(), Task(job_of(late=False, learn=False))
+    task.process(events[:4096])
+    task.process(events[4096:].drop_columns("card"))
+    assert [each.name for each in task.status().reading.features if each.emptied] == ["card"]

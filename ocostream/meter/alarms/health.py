@@ -100,7 +100,11 @@ class Health:
         for j, (deviation, stuck, shift, missing, emptied, filled) in enumerate(verdicts.tolist()):
             key, category = int(columns.table.keys[j]), int(columns.category[j])
             name = self._names[key] or name_of(key)
-            if stuck and category and name_of(category).startswith(f"{name}="):
+            # A column that has gone missing is not stuck at its last value, which may be an id.
+            has_run = (
+                columns.figures[j]["seen_at"] - columns.figures[j]["changed_at"] > STUCK_ROWS / 2
+            )
+            if stuck and category and has_run and name_of(category).startswith(f"{name}="):
                 name = name_of(category)
             figures = deviation, stuck > 0, shift, missing, emptied > 0, filled > 0
             found.append(FeatureHealth(name, *figures, is_number=not category))
