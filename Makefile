@@ -33,6 +33,7 @@ bench: $(VENV)/.bench
 accuracy: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 	$(BIN)/python -m benchmarks.accuracy.trees $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m benchmarks.accuracy.pipeline)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
