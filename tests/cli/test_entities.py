@@ -102,6 +102,13 @@ def test_long_ids_give_the_same_answers_in_every_format():
     assert found[0] == found[1] == found[2]
 
 
+def test_long_ids_keep_their_digits_under_a_thousands_mark():
+    write_ids("csv", [f'"{id:,}"' for id in (BIG, BIG + 1, 10**20, 10**20 + 1, BIG + 1)])
+    options = "--entity", "card.id", "--thousands", ",", "--features", "f.jsonl"
+    succeeds("backtest", "in.csv", *TIMED, *options)
+    assert [row["card.id: events in all"] for row in lines("f.jsonl")] == [1, 1, 1, 1, 2]
+
+
 def test_a_gap_among_numeric_ids_is_no_entity():
     write_ids("csv", [1, 2, 3, "NA", 1, "NA"])
     succeeds("backtest", "in.csv", *TIMED, "--entity", "card.id", "--features", "f.jsonl")
@@ -211,8 +218,9 @@ def test_an_entity_leaves_what_is_stored(source):
     succeeds("forget", source, "--entity", f"card={card}", "--yes")
     assert card.encode() not in stored.read_bytes()
     assert "nothing is stored" in refusal("forget", source, "--entity", f"card={card}", "--yes")
-    after = succeeds("inspect", source, "--json").json()["history"]
-    assert after["entities"]["card"] + 1 == before["history"]["entities"]["card"] == len({*cards})
+    after = succeeds("inspect", source, "--json").json()["shards"]["0"]["history"]
+    held = before["shards"]["0"]["history"]["entities"]["card"]
+    assert after["entities"]["card"] + 1 == held == len({*cards})
     assert sum(after["shares"].values()) == pytest.approx(1)
     assert any(name.startswith("card: ") for name in before["importances"])
     succeeds("serve", "job.toml", "--until-idle")
@@ -222,7 +230,7 @@ def test_an_entity_leaves_what_is_stored(source):
 def test_an_entity_that_lost_its_record_is_still_erased_by_name(table):
     path = config(more="[model]\nmax_entities = 5")
     succeeds("backtest", "--config", path, "--save", "a.ckpt")
-    assert "Forgotten for room" in succeeds("inspect", "a.ckpt").out
+    assert "5 by card" in succeeds("inspect", "a.ckpt").out
     card = table["card"][0].as_py()
     succeeds("forget", "a.ckpt", "--entity", f"card={card}", "--yes")
     assert card not in Task.load("a.ckpt").model_set.lexicon.state()["categories"]

@@ -148,7 +148,8 @@ def backtest(
         terminal.print_json(summary)
     else:
         report.print_summary(summary, terminal.out)
-        if trees is None and task.job.model.may_have_trees and not task.job.model.trees:
+        is_linear = not (task.job.model.trees or task.job.columns.entities)
+        if trees is None and task.job.model.may_have_trees and is_linear:
             terminal.note("this model is linear; --trees adds boosted trees, which often do better")
     terminal.notes(entity_notes(reader, task.job))
     failures = [failure for test in required if (failure := test.failure(summary))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
 from ocostream.errors import InputError
@@ -13,12 +12,11 @@ from ocostream_connectors.cli import options as opt
 from ocostream_connectors.cli import stored_state, terminal
 from ocostream_connectors.cli.options import option
 from ocostream_connectors.report.terminal import print_table
-from ocostream_connectors.report.wording import percent, printable
+from ocostream_connectors.report.wording import printable
 
 if TYPE_CHECKING:
     from ocostream.estimators import Estimator
     from ocostream.stream import Task
-    from ocostream.stream.results import HistoryStatus
 
 _Facts = dict[str, Any]
 
@@ -80,20 +78,9 @@ def _of_tasks(tasks: dict[str, Task], key: str | None) -> _Facts:
     }
     features = [feature for status in statuses.values() for feature in status.reading.features]
     facts["deviations"] = {each.name: each.deviation for each in features if each.is_number}
-    if histories := [status.history for status in statuses.values() if status.history]:
-        facts["history"] = _of_histories(histories)
     if key is not None:
         return facts | {"key": key}
     return facts | ({"keys": held_keys(tasks.values())} if first.job.columns.key else {})
-
-
-def _of_histories(shards: list[HistoryStatus]) -> _Facts:
-    first = shards[0]
-    return {
-        "entities": {name: sum(s.entities[name] for s in shards) for name in first.entities},
-        "forgotten": sum(shard.forgotten for shard in shards),
-        "shares": {name: fmean(s.shares.get(name, 0.0) for s in shards) for name in first.shares},
-    }
 
 
 def _chosen(tasks: list[Task], key: str | None) -> Estimator | None:
@@ -116,12 +103,6 @@ def _show(facts: _Facts, estimator: Estimator | None, top: int) -> None:
         if len(shards) > 1:
             out.print(f"Shard {shard}", style="bold underline")
         report.print_summary(summary, out)
-        out.print()
-    if history := facts.get("history"):
-        counts = "; ".join(f"{name}: {count:,}" for name, count in history["entities"].items())
-        out.print(printable(f"Remembers {counts}. Forgotten for room: {history['forgotten']:,}."))
-        if shares := [f"{name} {percent(share)}" for name, share in history["shares"].items()]:
-            out.print(f"Shares of the mix: {', '.join(shares)}.")
         out.print()
     if estimator is None:
         keys = facts["keys"]

@@ -62,15 +62,13 @@ class ColumnNames:
     def check(self, *, complete: bool = True) -> None:
         """Refuse settings that name a column which is absent. `complete`: no more can appear."""
         selector, found = self.selector, dict.fromkeys(map(base_name, self.seen))
+        needed = {*selector.id_columns, *selector.roles.difference(selector.columns.keep)}
         for name in selector.absent(self.seen):
             if name == self.target:
                 refuse_envelope(selector, found)
             hint = did_you_mean(name, found.keys() - selector.named)
             is_optional = "*" in name or (is_metadata(name) and name in selector.columns.keep)
-            is_needed = name in (selector.roles - {*selector.columns.keep}).union(
-                selector.id_columns
-            )
-            if (complete or is_needed) and not is_optional:
+            if (complete or name in needed) and not is_optional:
                 among = f" among {listing(list(map(reprlib.repr, found)))}"
                 raise InputError(f"there is no column {name!r}{hint or among}")
             self.note(name, f"is not in the first rows{hint}")

@@ -52,6 +52,10 @@ class Numerals(NamedTuple):
             with contextlib.suppress(pa.ArrowInvalid):
                 text[:1].cast(pa.float64())  # a cast that fails on every cell is slow
                 return text.cast(pa.float64())
+        return self.digits(text).cast(pa.float64())
+
+    def digits(self, text: pa.Array) -> pa.Array:
+        """Like `read`, but return the numbers as text under no marks, with every digit."""
         text = tidy(text)
         if self.thousands:
             mark, point = re.escape(self.thousands), re.escape(self.decimal)
@@ -60,7 +64,7 @@ class Numerals(NamedTuple):
             text = pc.if_else(to_arrow(grouped), ungrouped, text)
         if self.decimal == ",":
             text = pc.replace_substring(only(text, ~matches(text, r"\.")), ",", ".")
-        return only(text, matches(text, NUMBER)).cast(pa.float64())
+        return only(text, matches(text, NUMBER))
 
     def advice(self, text: pa.Array) -> str:
         """Return the settings under which all these cells would be numbers, if there are any."""
@@ -115,7 +119,7 @@ class NumberColumns:
                     rejects += self._rejects(name, text, misfits, rows.lines)
                     columns[name], kept = mixed([numbers, others]), kept & ~misfits
                 if name in self._ids:
-                    columns[name] = _as_ids(numbers, text)
+                    columns[name] = _as_ids(numbers, self._numerals.digits(text), text)
         if not kept.all():
             columns = {name: column.filter(to_arrow(kept)) for name, column in columns.items()}
         return FileRows(columns, rows.lines[kept], sorted(rejects, key=lambda reject: reject.row))
@@ -156,22 +160,17 @@ class NumberColumns:
         ]
 
 
-def _as_ids(numbers: pa.Array, text: pa.Array) -> pa.Array:
+def _as_ids(numbers: pa.Array, digits: pa.Array, text: pa.Array) -> pa.Array:
     """Return cells as JSON would hold them, so that no float makes 007 or 2**53 + 1 another id."""
-    spelt = cells.as_text(text)
-    is_plain = pc.equal(
-        numbers, Numerals().read(text)
-    )  # or it has marks, and only the number counts
-    is_changed = to_numpy(
-        pc.and_(is_plain, pc.not_equal(cells.as_text(numbers), spelt)), bool, False
-    )
-    found, is_word = cells.as_numbers(text)
-    is_long = is_changed & matches(spelt, r"^-?[1-9]\d*$") & (np.abs(found) < 2.0**63)
-    is_text = is_changed & ~is_long | is_word & ~is_present(numbers)  # NA is no word, and no id
-    if not (is_long | is_text).any():
+    spelt = cells.as_text(digits)
+    is_changed = to_numpy(pc.not_equal(cells.as_text(numbers), spelt), bool, False)
+    fits = np.abs(cells.as_numbers(numbers)[0]) < 2.0**63
+    is_long = is_changed & fits & matches(spelt, r"^-?[1-9]\d*$")
+    words = only(text, cells.as_numbers(text)[1] & ~is_present(numbers))  # NA is no word, and no id
+    others = pc.coalesce(only(digits, is_changed & ~is_long), words)
+    if not (is_long | is_present(others)).any():
         return numbers
-    integers = only(spelt, is_long).cast(pa.int64())
-    return mixed([only(numbers, ~is_changed), integers, only(text, is_text)])
+    return mixed([only(numbers, ~is_changed), only(spelt, is_long).cast(pa.int64()), others])
 
 
 def tidy(text: pa.Array) -> pa.Array:
