@@ -14,6 +14,7 @@ ALL = (
     "kafka",
     "kafka_latency",
     "kafka_state",
+    "kafka_entities",
     "api",
 )
 

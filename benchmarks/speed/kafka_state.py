@@ -43,7 +43,10 @@ def watch(reader, seconds):
     while time.monotonic() < deadline:
         for messages in reader.poll(0.5, 1000):
             written += sum(map(len, filter(None, (*messages.keys, *messages.values))))
-            snapshots += messages.keys.count(b"progress#0")
+            snapshots += sum(
+                key.startswith(b"progress#0") and value is not None
+                for key, value in zip(messages.keys, messages.values, strict=True)
+            )
         time.sleep(0.2)
     return written, snapshots
 

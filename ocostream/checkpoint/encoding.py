@@ -8,7 +8,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -44,6 +44,19 @@ def encode_in_place(state: State) -> bytearray:
     _HEADER.pack_into(data, 0, _MAGIC, FORMAT_VERSION, len(data) - _HEADER.size)
     data += _CHECKSUM.pack(zlib.crc32(data))
     return data
+
+
+def encode_to(file: BinaryIO, state: State) -> None:
+    """Write the same to a new file that is open for reading too, holding one part at a time."""
+    file.seek(_HEADER.size)
+    file.writelines(_pieces(state))
+    size, checksum = file.tell() - _HEADER.size, 0
+    file.seek(0)
+    file.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, size))
+    file.seek(0)
+    while piece := file.read(1 << 20):
+        checksum = zlib.crc32(piece, checksum)
+    file.write(_CHECKSUM.pack(checksum))
 
 
 def decode(data: bytes | bytearray) -> State:
@@ -90,6 +103,22 @@ def refusing_inconsistency() -> Iterator[None]:
         raise CheckpointError(f"the stored state is inconsistent: {error} is missing") from error
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise CheckpointError(f"the stored state is inconsistent: {error}") from error
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    if not isinstance(value, dict | Lazy):
+        yield _ENCODER.encode(value)
+        return
+    yield _map_header(len(value))
+    for name, item in value.items():
+        yield _ENCODER.encode(name)
+        yield from [_ENCODER.encode(item)] if isinstance(value, Lazy) else _pieces(item)
+
+
+def _map_header(size: int) -> bytes:
+    if size < 16:
+        return bytes([0x80 | size])
+    return struct.pack(">BH", 0xDE, size) if size < 1 << 16 else struct.pack(">BI", 0xDF, size)
 
 
 def _pack(value: object) -> object:

@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from ocostream.checkpoint.codec import State
-from ocostream.checkpoint.encoding import HEADER_SIZE, check_header, decode, encode_in_place
+from ocostream.checkpoint.encoding import HEADER_SIZE, check_header, decode, encode_to
 from ocostream.disk import naming_errors, replacing
 from ocostream.errors import CheckpointError
 
@@ -19,12 +19,11 @@ def write(path: str | os.PathLike[str], state: State) -> None:
 
     It holds users' data, so only its owner may read it, or a group that has been given the right.
     """
-    target, data = Path(path), encode_in_place(state)
-    private = functools.partial(os.open, mode=0o600)
-    with naming_errors(path), replacing(path) as draft, open(draft, "xb", opener=private) as file:
+    target, private = Path(path), functools.partial(os.open, mode=0o600)
+    with naming_errors(path), replacing(path) as draft, open(draft, "x+b", opener=private) as file:
         if target.exists() and not target.stat().st_mode & stat.S_IROTH:
             shutil.copymode(target, draft)
-        file.write(data)
+        encode_to(file, state)
 
 
 def read(path: str | os.PathLike[str]) -> State:

@@ -123,3 +123,11 @@ def test_what_cannot_be_read_is_refused_and_left_alone(data, message, tmp_path):
         ocostream.load(path)
     assert str(path) in str(refusal.value)
     assert path.read_bytes() == data
+
+
+@pytest.mark.parametrize("count", [0, 15, 16, 1 << 16])
+def test_a_file_that_is_written_a_part_at_a_time_has_the_same_bytes(count, tmp_path):
+    parts = checkpoint.Lazy({str(n): dict for n in range(count)})
+    state = {"parts": parts, "extra": {"x": np.arange(3)}}
+    checkpoint.write(tmp_path / "a.ckpt", state)
+    assert (tmp_path / "a.ckpt").read_bytes() == checkpoint.encode(state)

@@ -18,7 +18,6 @@ JOB = job_of(max_entities=1200)
 def small_shares(monkeypatch):
     monkeypatch.setattr(writer, "SHARE_BYTES", 4 * CHUNK_BYTES)
     monkeypatch.setattr(writer, "REPLAY_SECONDS", 0.05)
-    monkeypatch.setattr(writer, "_REPLAY_SECONDS_A_BYTE", 0)
 
 
 def traffic():

@@ -12,7 +12,11 @@ _EVENT, _PREDICTION, _REJECT = (
 )
 _NUMBER, _TEXT = {"type": "number"}, {"type": "string"}
 _SCHEMAS = {
-    "Event": {"type": "object", "description": "An event, as the job's topic or file holds it."},
+    "Event": {
+        "type": "object",
+        "description": "An event, as the job's topic or file holds it. Parts of its Kafka message "
+        "go in as fields, such as `@key` and `@timestamp`.",
+    },
     "Prediction": {
         "type": "object",
         "description": "The fields of the job's prediction messages, kept columns included.",
@@ -27,7 +31,8 @@ _SCHEMAS = {
             "examples": {"type": "integer", "description": "How many its model had learnt."},
             "reasons": {
                 "type": "object",
-                "description": "With `explain`: each column's part of the margin, largest first.",
+                "description": "With `explain`: the largest parts of the margin, by column or by "
+                "feature of an entity's history.",
                 "additionalProperties": _NUMBER,
             },
         },

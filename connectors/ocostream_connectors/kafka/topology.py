@@ -194,7 +194,7 @@ class Topology:
                 )
         name, columns = self.topics.events, self.job.columns
         was, count = before[name].partitions, self.sources[name].partitions
-        if columns.entities and columns.key == PARTITION and count != was:
+        if columns.entities and columns.key == PARTITION and not self.job.labels and count != was:
             raise InputError(
                 f"topic {name!r} grew from {was} to {count} partitions, so some entities have "
                 "left the partition that holds their history. `ocostream reset CONFIG --reshard` "

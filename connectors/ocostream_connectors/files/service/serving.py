@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 CHECKPOINT = "task.ckpt"
 
 _IDLE_SECONDS = 0.2
+_WORK_PER_COMMIT = 5  # a commit writes the whole state, so a large one commits less often
 _log = logging.getLogger(__name__)
 
 
@@ -87,7 +89,7 @@ def serve(
             on_ready(True)
             cleanup.callback(on_ready, False)
         source = _source(Assigned(task, sink), reader, rest, stop, until_idle)
-        run(source, listeners, commit_every)
+        run(source, listeners, lambda _: commit_every and max(commit_every, sink.least_interval))
 
 
 def read_task(job: Job, settings: FileSettings) -> Task | None:
@@ -209,6 +211,7 @@ class _Sink:
     ) -> None:
         self._state, self._bookmark, self._outboxes = settings.state, bookmark, outboxes
         self._rejections, self._proven = rejections, proven
+        self.least_interval = 0.0
 
     def write(self, batch: Batch, outcome: Outcome) -> None:
         shown = len(self._rejections.examples)
@@ -229,7 +232,9 @@ class _Sink:
             outbox.seal()
             self._bookmark.receipts[name] = outbox.receipt
         if self._state:
+            started = time.monotonic()
             task.save(Path(self._state, CHECKPOINT), msgspec.to_builtins(self._bookmark))
+            self.least_interval = _WORK_PER_COMMIT * (time.monotonic() - started)
         for outbox in self._outboxes.values():
             outbox.publish()
 

@@ -117,7 +117,14 @@ class ChunkIndex:
     def note(self, key: bytes, chunk: bytes | None) -> None:
         """Record a chunk or its deletion."""
         place, generation = _place_and_generation(key)
-        self._note(place, generation, _summary(place, chunk))
+        versions = self._chunks.setdefault(place, {})
+        before, now = versions.pop(generation, (0, 0)), (0, 0)
+        if chunk is not None:
+            now = versions[generation] = _hash(key, chunk), len(chunk)
+        elif not versions:
+            del self._chunks[place]
+        self._total ^= before[0] ^ now[0]
+        self.size += now[1] - before[1]
 
     def cut(self, name: str, state: State | None) -> Iterator[Chunk]:
         """Yield a part's chunks, and then None for each place that it no longer fills."""
@@ -138,15 +145,14 @@ class ChunkIndex:
             self.draft = next(generation for generation in count(1) if generation not in used)
         changes: Changes = {}
         for place, chunk in chunks:
-            old, summary = self._in_force(place), _summary(place, chunk)
-            if summary == (None if old is None else self._chunks[place][old]):
-                continue
-            if as_draft and old is not None:
-                self._replaced.append(_key(place, old))
-            if chunk is not None or not as_draft:
-                generation = (self.draft if as_draft else old) or 0
-                self._note(place, generation, summary)
-                changes[_key(place, generation)] = chunk
+            if (old := self._in_force(place)) is not None:
+                if chunk and _hash(_key(place, old), chunk) == self._chunks[place][old][0]:
+                    continue
+                if as_draft:
+                    self._replaced.append(_key(place, old))
+            if chunk or not as_draft:
+                self.note(key := _key(place, self.draft if as_draft else old), chunk)
+                changes[key] = chunk
         return changes
 
     def adopt_draft(self) -> Changes:
@@ -177,16 +183,6 @@ class ChunkIndex:
 
     def _filled(self, places: Iterable[bytes]) -> Iterator[bytes]:
         return takewhile(lambda place: self._in_force(place) is not None, places)
-
-    def _note(self, place: bytes, generation: int, summary: tuple[int, int] | None) -> None:
-        versions = self._chunks.setdefault(place, {})
-        before, now = versions.pop(generation, (0, 0)), summary or (0, 0)
-        if summary:
-            versions[generation] = summary
-        elif not versions:
-            del self._chunks[place]
-        self._total ^= before[0] ^ now[0]
-        self.size += now[1] - before[1]
 
 
 class StateRecords:
@@ -279,10 +275,7 @@ def _place_and_generation(key: bytes) -> tuple[bytes, int]:
     return (found[1], int(found[2])) if (found := _with_generation(key)) else (key, 0)
 
 
-def _summary(place: bytes, chunk: bytes | None) -> tuple[int, int] | None:
-    """Return a chunk's hash and size."""
-    if chunk is None:
-        return None
-    hashed = hashlib.sha256(place)
+def _hash(key: bytes, chunk: bytes) -> int:
+    hashed = hashlib.sha256(key)
     hashed.update(chunk)
-    return int.from_bytes(hashed.digest()[:16]), len(chunk)
+    return int.from_bytes(hashed.digest()[:16])

@@ -35,5 +35,5 @@ class Spool:
         except sqlite3.OperationalError as error:
             raise OSError(
                 f"the job's state does not fit in a temporary file ({error}); "
-                "set TMPDIR to a folder with room for twice the state"
+                "set TMPDIR to a folder with room for three times the state"
             ) from error

@@ -26,8 +26,8 @@ REPLAY_SECONDS = 10.0
 SHARE_BYTES = 8 << 20
 """How much of a snapshot one commit takes."""
 
-# A snapshot takes about 0.01 s a megabyte, so this keeps snapshots under a quarter of the work.
-_REPLAY_SECONDS_A_BYTE = 0.03 / 1e6
+# A snapshot takes up to 0.02 s a megabyte, so a very large state has a longer journal.
+_LARGE_BYTES, _REPLAY_SECONDS_A_BYTE = 500e6, 0.1 / 1e6
 # How far the journal may grow during a snapshot, in parts of its limit: at once, and by the end.
 _FIRST_GROWTH, _FURTHER_GROWTH = 0.05, 0.2
 # Replay joins small batches, so their measured time, which is nearly all overhead, is capped.
@@ -157,7 +157,7 @@ class StateWriter:
 
     @property
     def _replay_limit(self) -> float:
-        return max(REPLAY_SECONDS, self._snapshot_bytes * _REPLAY_SECONDS_A_BYTE)
+        return REPLAY_SECONDS + max(self._snapshot_bytes - _LARGE_BYTES, 0) * _REPLAY_SECONDS_A_BYTE
 
     def _is_snapshot_due(self) -> bool:
         largest = max(self._snapshot_bytes, LEAST_JOURNAL_BYTES)
@@ -169,6 +169,8 @@ class StateWriter:
         for name in self._index.part_names() if is_whole else ():
             if not name.startswith(JOURNAL):
                 parts.setdefault(name, lambda: None)
+        # The last share keeps its plain keys. These parts tell release 0.2 to upgrade.
+        parts |= {name: parts.pop(name) for name in ("job", "progress") if name in parts}
         self.snapshot, self._knows_changes = Snapshot(self._index, parts), True
         self._replay_seconds_saved = self._replay_seconds
 

@@ -15,6 +15,7 @@ from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.clients.cluster import Cluster
 from ocostream_connectors.kafka.clients.interface import BrokerError, MessageReader, Partition
 from ocostream_connectors.kafka.state.reading import StateTail
+from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.kafka.worker.inbox import Inbox
 from ocostream_connectors.kafka.worker.membership import Membership
@@ -39,6 +40,7 @@ class Worker:
         cluster: Cluster,
         topology: Topology,
         membership: Membership,
+        read: dict[int, Replica],
         warm_start: Any,
         on_lag: Callable[[str, int], None] | None,
         on_ready: Callable[[bool], None] | None,
@@ -51,7 +53,7 @@ class Worker:
         self._stalled_seconds: defaultdict[Partition, float] = defaultdict(float)
         self._wanted: set[int] | None = None
         self._is_ready = self._is_finishing = False
-        self._standby = StateTail(cluster, topology)
+        self._standby, self._read = StateTail(cluster, topology), read
         self._next_refresh = self._next_poll = 0.0
         self._pause = _FIRST_PAUSE
 
@@ -99,6 +101,7 @@ class Worker:
         )
         if wanted == set() and self._wanted != set():
             logs.info("standing_by")
+            self._read.clear()
         self._wanted = wanted
         if wanted is None:  # outside the group, run on: whoever is given our shards fences us
             return
@@ -122,9 +125,14 @@ class Worker:
         followed = self._standby.replicas
         for unwanted in followed.keys() - missing:
             del followed[unwanted]
-        shard = take_over(
-            self._cluster, self._topology, number, self._warm_start, followed.get(number)
+        earlier, is_followed = (
+            followed.get(number, self._read.pop(number, None)),
+            number in followed,
         )
+        shard = take_over(
+            self._cluster, self._topology, number, self._warm_start, earlier, is_followed
+        )
+        del earlier  # its chunks are not needed while the shard runs
         followed.pop(number, None)
         self._shards[number] = shard
         yield Assigned(shard.task, shard.sink, str(number))

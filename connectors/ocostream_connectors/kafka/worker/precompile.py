@@ -16,6 +16,7 @@ def precompile(task: Task) -> None:
     features = {"number": steps / _ROWS}
     if job.model.kind != "experts":
         features["text"] = (steps % 3).astype(str)
+        features["rare"] = steps.astype(str)  # the meter keeps rare features apart
     features |= dict.fromkeys(job.selector.id_columns, (steps % 5).astype(str))
     roles = {columns.id: steps, columns.time: steps, columns.key: steps * 0}
     roles[columns.target] = np.full(_ROWS, 1 if columns.positive is None else columns.positive)

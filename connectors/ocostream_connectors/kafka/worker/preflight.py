@@ -16,6 +16,7 @@ from ocostream_connectors.kafka.formats.registry import Registry
 from ocostream_connectors.kafka.settings import KafkaSettings
 from ocostream_connectors.kafka.state.layout import Manifest, Position
 from ocostream_connectors.kafka.state.reading import read_live
+from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.topology import Topology
 from ocostream_connectors.kafka.worker.inbox import Inbox
 from ocostream_connectors.kafka.worker.merge import Merge
@@ -57,11 +58,16 @@ def check(job: Job, settings: KafkaSettings, rows: int = 1000) -> Checked:
 
 
 def check_before_joining(
-    cluster: Cluster, job: Job, settings: KafkaSettings, tasks: dict[str, Task] | None = None
+    cluster: Cluster,
+    job: Job,
+    settings: KafkaSettings,
+    tasks: dict[str, Task] | None = None,
+    kept: dict[int, Replica] | None = None,
 ) -> Topology:
     """Raise what a takeover of any shard would, before a worker joins and disturbs the others.
 
-    It holds one shard's state at a time, unless it is given `tasks` to fill.
+    It holds one shard's state at a time, unless it is given `tasks` to fill. A lone shard's goes
+    into `kept`, so that its takeover need not read and restore it again.
     """
     topology = Topology.discover(cluster, job, settings)
     read = cluster.group_offsets(job.name)  # first, since a worker may be making its first commit
@@ -70,8 +76,10 @@ def check_before_joining(
         replica = read_live(cluster, topology, number)
         if manifest := replica.records.manifest():
             manifests[number] = manifest
-        if tasks is None and replica.records.job() == job:  # so the journal need not be replayed
-            replica.records.refuse_newer_parts()
+        if kept is not None and manifest and topology.stored_shards == 1:
+            kept[number] = replica
+        if tasks is None and not kept and replica.records.job() == job:
+            replica.records.refuse_newer_parts()  # so the journal need not be replayed
         elif task := replica.task():
             task = under_job(job, task)
             if tasks is not None:

@@ -11,6 +11,7 @@ from ocostream.stream import Job, Listener, Task, run
 from ocostream_connectors.kafka import logs
 from ocostream_connectors.kafka.clients.cluster import Cluster
 from ocostream_connectors.kafka.settings import KafkaSettings
+from ocostream_connectors.kafka.state.replica import Replica
 from ocostream_connectors.kafka.worker.loop import Worker
 from ocostream_connectors.kafka.worker.membership import Membership
 from ocostream_connectors.kafka.worker.precompile import precompile
@@ -36,13 +37,14 @@ def serve(
     """
     job.check_servable()
     with Cluster(settings) as cluster:
-        topology = check_before_joining(cluster, job, settings).with_outputs(cluster)
+        read: dict[int, Replica] = {}
+        topology = check_before_joining(cluster, job, settings, kept=read).with_outputs(cluster)
         if on_start:
             on_start(job, [str(number) for number in range(topology.shards)])
         precompile(Task(job, warm_start))
         logs.info("started", job=job.name, client=settings.client, shards=topology.shards)
         with Membership(settings, job.name, topology.shards) as membership:
-            worker = Worker(cluster, topology, membership, warm_start, on_lag, on_ready)
+            worker = Worker(cluster, topology, membership, read, warm_start, on_lag, on_ready)
             with closing(worker):
                 items = worker.items(stop or threading.Event(), until_idle)
                 run(items, listeners, worker.commit_interval)

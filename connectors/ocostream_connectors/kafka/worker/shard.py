@@ -36,7 +36,12 @@ class Shard(NamedTuple):
 
 
 def take_over(
-    cluster: Cluster, topology: Topology, number: int, warm_start: Any, followed: Replica | None
+    cluster: Cluster,
+    topology: Topology,
+    number: int,
+    warm_start: Any,
+    earlier: Replica | None,
+    is_followed: bool,
 ) -> Shard:
     started, job, settings = time.monotonic(), topology.job, topology.settings
     with ExitStack() as on_failure:
@@ -44,7 +49,7 @@ def take_over(
         writer = open_writer(settings, job.name, number, claim_of(topology))
         on_failure.callback(writer.close)
         await_markers(cluster, topology, number, topology.outputs(number))
-        replica = read_fenced(cluster, topology, number, followed)
+        replica = read_fenced(cluster, topology, number, earlier)
         manifest, stored = replica.records.manifest(), replica.task()
         task = under_job(job, stored) if stored else Task(job, warm_start)
         if manifest:
@@ -57,7 +62,7 @@ def take_over(
         state = StateWriter(replica.records.index, manifest if continues else None)
         sink = TransactionalSink(cluster, topology, writer, state, replica, positions)
         on_failure.pop_all()
-    source = "followed" if replica is followed else "restored"
+    source = "followed" if is_followed and replica is earlier else "restored"
     logs.info(
         "shard_assigned",
         shard=number,
