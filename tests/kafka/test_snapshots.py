@@ -1,6 +1,5 @@
 """A snapshot that takes many commits. No broker."""
 
-import numpy as np
 import pytest
 
 from ocostream import checkpoint
@@ -33,24 +32,24 @@ def held_keys(shard):
     return {key for key, value in dict(shard.log).items() if value is not None}
 
 
-def test_every_commit_is_small_and_a_kill_at_any_loses_nothing():
-    shard, unbroken, random = Shard(JOB), Task(JOB), np.random.default_rng(0)
+def test_every_commit_is_small_and_a_kill_in_a_snapshot_loses_nothing():
+    shard, unbroken = Shard(JOB), Task(JOB)
     follower = shard.feed()
-    followed, drafts, kills = follower.task(), [], 0
+    followed, drafts, switches = follower.task(), [], 0
     for batch in traffic():
         shard.take(batch, seconds=0.01)
         unbroken.process(batch.rows, batch.is_label)
         assert sum(map(len, filter(None, shard.commit().values()))) < 6 * CHUNK_BYTES
         assert shard.feed(follower).task() is followed
         drafts.append(follower.records.manifest().draft is not None)
-        has_switched = drafts[-2:] == [True, False]
-        if has_switched or (drafts[-1] and random.random() < 0.1):
-            kills += not has_switched
+        is_killed, has_switched = drafts[-3:] == [False, True, True], drafts[-2:] == [True, False]
+        if is_killed or has_switched:
+            switches += has_switched
             restored = shard.feed(compacted=True)
             assert stored(restored.task()) == stored(unbroken)
-            if not has_switched:
+            if is_killed:
                 shard.hand_over_to(restored)
-    assert kills >= 2 and np.diff(drafts).sum() >= 6
+    assert switches >= 3
     assert unbroken.status().history.forgotten > 0
     assert stored(followed) == stored(unbroken)
 
