@@ -14,7 +14,14 @@ from ocostream.compiler.jit import compiled, inlined
 from ocostream.features.keys import is_category
 from ocostream.features.raw import RawRow
 from ocostream.models.history.memory import RECORDS_AT
-from ocostream.models.history.record import AS_IT_IS, FEATURES, LOGARITHM, UNREAD
+from ocostream.models.history.record import (
+    AS_IT_IS,
+    ERRORS_AT,
+    FEATURES,
+    LOGARITHM,
+    NUMBERS_AT,
+    UNREAD,
+)
 from ocostream.models.second_level.network import LARGEST_INPUT
 
 # The inputs are a 1, waves of the hour and of the weekday, hashed categories, and then the columns.
@@ -139,6 +146,7 @@ def _rounded(width: int) -> int:
 def inputs(history_width: int, row_width: int) -> Inputs:
     width = _rounded(COLUMNS_AT + history_width + row_width)
     own = np.resize([feature.reading for feature in FEATURES], history_width - RECORDS_AT)
+    own[ERRORS_AT:NUMBERS_AT] = UNREAD  # the whole stream's errors also stand for the date
     readings = np.pad(own, (RECORDS_AT, 0), constant_values=UNREAD).astype(np.int32)
     counts, means, variances, values = (np.zeros(width - COLUMNS_AT, np.float32) for _ in range(4))
     sightings, x = np.zeros(_COUNTERS + 1, np.float32), np.zeros(width, np.float32)
