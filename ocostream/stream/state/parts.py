@@ -84,10 +84,10 @@ class PartSet:
     def freeze(self, whole: bool) -> dict[str, PartReader]:
         """Like `changed`, or with all parts, but each may be read after later batches, once."""
         names, deleted = self._take_changes(whole)
-        readers: dict[str, PartReader] = {name: lambda: None for name in deleted}
+        readers: dict[str, PartReader] = {}  # the copies come first, so that they are freed first
         for owner, own in names.items():
             readers |= owner.freeze(own)
-        return readers
+        return readers | {name: lambda: None for name in deleted if name not in readers}
 
     def _take_changes(self, whole: bool) -> tuple[dict[Component, list[str]], list[str]]:
         names = {owner: owner.take_changes() for owner in self._components}
