@@ -35,6 +35,8 @@ _PRIOR = np.where(_GRID.sum(axis=1) == 1.0, 5.0, 1.0)  # the other two already r
 _FEWEST_ROWS = 16.0  # in a block, and between two weighings
 _WARY_RATE, _PROMPT_RATE = 0.5, 4.0  # the longer the delay, the less past losses tell
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 256.0, 20_000.0  # rows
+_ASTRAY, _BRIEF_MEMORY = 1.5, 64.0  # times the base's error, over so many rows
+_MOST_CREDIT = 0.05  # a few vast errors use it up
 _SHIFT_STEP = 0.005  # units
 _FAR, _LEAST = 10.0, 1.0 / LARGEST_LABEL  # the first is in units
 
@@ -57,6 +59,10 @@ class Mix(NamedTuple):
     A margin is the base's, plus shares of f and n, by which the forest and the network differ.
     Rows whose labels wait together err together. So the rate follows the variance of the losses
     over blocks as long as that delay, and a lucky burst does not sway the mix.
+
+    Hedge leaves every mix some weight. When a quantity changes its level or its unit, the base
+    follows long before the others, and any share of them would be ruinous. So a member is left out
+    while it is astray.
     """
 
     kind: int
@@ -65,20 +71,33 @@ class Mix(NamedTuple):
     unit: Annotated[RunningUnit, "unit"]
     weight_unit: Annotated[WeightUnit, "weight_unit"]
     totals: Annotated[Records, "totals"]
+    excesses: Annotated[Floats, "excesses"]
+    """The forest's and the network's recent error past what is allowed. Above 0, it is astray."""
 
     def shares(self) -> tuple[float, float, float]:
-        totals = self.totals[0]
-        return max(1.0 - totals.forest - totals.network, 0.0), totals.forest, totals.network
+        forest = self.totals[0].forest * (self.excesses[0] <= 0.0)
+        network = self.totals[0].network * (self.excesses[1] <= 0.0)
+        return max(1.0 - forest - network, 0.0), forest, network
 
     def lead(self, f: float, n: float) -> float:
-        return float(self.totals[0].forest * f + self.totals[0].network * n)
+        _, forest, network = self.shares()
+        return forest * f + network * n
+
+    def watch(self, member: int, lead: float, residual: float) -> float:
+        """Compare a member's error with the base's. Return its lead, or 0 if it is astray."""
+        error, allowed = abs(residual - lead), _ASTRAY * abs(residual)
+        excess = (error - allowed) / max(error, allowed, _FAR * self.unit.size(), _LEAST)
+        self.excesses[member] += (excess - self.excesses[member]) / _BRIEF_MEMORY
+        self.excesses[member] = max(self.excesses[member], -_MOST_CREDIT)
+        return lead if self.excesses[member] <= 0.0 else 0.0
 
     def calibrate(self, residual: float, weight: float) -> None:
         """A mix of quantiles is no quantile, so a shift keeps the share of labels below it true."""
         totals, level = self.totals[0], self.quantile
         slope = (totals.shift > residual) - level
         step = weight * _SHIFT_STEP * slope / math.sqrt(level * (1.0 - level))
-        totals.shift = bounded(totals.shift - step * self.unit.size(), _FAR * self.unit.size())
+        farthest = _FAR * self.unit.size() * (self.shares()[0] < 1.0)  # the base alone needs none
+        totals.shift = bounded(totals.shift - step * self.unit.size(), farthest)
 
     def learn(
         self, base: float, f: float, n: float, label: float, weight: float, delay: float
@@ -89,6 +108,7 @@ class Mix(NamedTuple):
         if self.kind != LOGISTIC:  # a wild row counts as one that is merely far
             base, label = 0.0, label - base
             self.unit.measure_steadily(label - self.lead(f, n))
+            f, n = self.watch(0, f, label), self.watch(1, n, label)
             wildness = max(abs(label), abs(f), abs(n)) / max(_FAR * self.unit.size(), _LEAST)
             scale = max(wildness, 1.0) * max(self.unit.steady_size(), _LEAST)
             f, n, label = f / scale, n / scale, label / scale
@@ -143,7 +163,8 @@ class MixStage(PinnedStage[Mix]):
         mixes = records(len(_GRID), loss=0.0, weight=even, block_loss=0.0, block_weight=even)
         names = "forest", "network", "shift", "rows", "delay", "block_start", "variance"
         totals = records(1, **dict.fromkeys(names, 0.0))
-        return Mix(*tree_loss(self.spec.objective), mixes, running_unit(), weight_unit(), totals)
+        loss, excesses = tree_loss(self.spec.objective), np.zeros(2)
+        return Mix(*loss, mixes, running_unit(), weight_unit(), totals, excesses)
 
     def run(self, batches: Pinned[StepBatch[MixColumns]], start: int, stop: int) -> None:
         with self.lock:
