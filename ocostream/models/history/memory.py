@@ -127,7 +127,7 @@ class Memory(NamedTuple):
             if counts and not math.isnan(values[k]):
                 limited[k] = self.number_limits[k].limited(values[k])
         if counts:
-            self.choice.learn(raw)
+            self.choice.learn(raw, time)
             for k in range(_RECENT - 1, -1, -1):
                 self.times[k] = self.times[k - 1] if k and self.stream[0].events else time
         out[0], out[1] = time / HOUR % 24.0, (time // (24 * HOUR) + 3) % 7

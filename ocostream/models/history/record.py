@@ -20,6 +20,7 @@ MOST_COLUMNS = 4
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 _SPANS = HOUR * np.array([1.0, 24.0, 7 * 24.0, 60 * 24.0])  # over which sums decay by 1/e
+_LEAST_STEP = 60 * SECOND  # single precision would round away the decay over a shorter one
 _LABEL_RATES = np.array([0.3, 0.08, 0.015])
 _SLOW, _QUICK = 0.03, 0.3
 _PRIOR_ERRORS = 3.0
@@ -162,7 +163,7 @@ def add_label(
     `seen` holds the label, the same within the stream's limits, and the base's error or NaN.
     """
     label, limited, error = seen[0], seen[1], seen[2]
-    _decay_errors(record, now)
+    _decay_errors(record, now, horizon)
     if record.held and (time > record.held_time or record.held_time > horizon):
         _release(record, are_classes)
     if record.held and time < record.held_time:
@@ -185,7 +186,7 @@ def write_labels(
     """Write what an event of this time may know of labels. The record must be a copy."""
     if record.held and (time > record.held_time or record.held_time > horizon):
         _release(record, are_classes)
-    _decay_errors(record, time)
+    _decay_errors(record, time, horizon)
     for k in range(4):
         out[ERRORS_AT + k] = record.errors[k] / (record.error_counts[k] + _PRIOR_ERRORS)
     for k in range(LABELS_AT, ERRORS_AT):
@@ -227,12 +228,15 @@ def _vote(standing: float, label: float, rate: float) -> float:
 
 
 @inlined
-def _decay_errors(record: np.record, now: int) -> None:
-    for k in range(4 if now > record.error_time else 0):
-        decay = math.exp((record.error_time - now) / _SPANS[k])
-        record.errors[k] *= decay
-        record.error_counts[k] *= decay
-    record.error_time = now
+def _decay_errors(record: np.record, now: int, horizon: int) -> None:
+    if now - record.error_time >= _LEAST_STEP:
+        for k in range(4):
+            decay = math.exp((record.error_time - now) / _SPANS[k])
+            record.errors[k] *= decay
+            record.error_counts[k] *= decay
+        record.error_time = now
+    elif record.error_time > horizon:
+        record.error_time = now
 
 
 @inlined
