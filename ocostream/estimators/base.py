@@ -125,11 +125,9 @@ class Estimator(base.Estimator):
         }
         if (entities := self.model_set.entities) is not None:
             named = [list(entity) for entity in self.model_set.spec.entities]
-            fields["history"] = {
-                "named": named,
-                "limit": entities.limit,
-                "blocks": entities.blocks(),
-            }
+            with self.model_set.lock:
+                blocks = entities.blocks()
+            fields["history"] = {"named": named, "limit": entities.limit, "blocks": blocks}
         return _ESTIMATOR.tag(fields)
 
     def with_model_set(self, models: ModelSet) -> Self:

@@ -181,10 +181,11 @@ class ModelSet:
 
     def copy_of(self, key: Key) -> ModelSet:
         """Return a set that holds only a copy of the model which this key has, or would get."""
-        holder, number = self.holder_of(key)
-        names = self.lexicon.part(holder.base.feature_keys(number))
-        entities = holder.history.entities_of(number) if holder.history else None
-        return lone_set(self.spec, names, holder.state(number), entities)
+        with self.lock:  # the state comes first, as it may wait for another thread's batch to end
+            holder, number = self.holder_of(key)
+            state, names = holder.state(number), self.lexicon.part(holder.base.feature_keys(number))
+            entities = holder.history.entities_of(number) if holder.history else None
+        return lone_set(self.spec, names, state, entities)
 
     def copy_under(self, spec: ModelSpec) -> ModelSet:
         """Return a copy of a set's lone model, with as much of it as another spec has room for."""

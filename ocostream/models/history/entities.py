@@ -100,6 +100,8 @@ class Entities:
     """Holds up to `limit` records, and takes memory as they come."""
 
     def __init__(self, limit: int, blocks: Collection[State] = ()) -> None:
+        if limit < 1:  # `visit` would have no slot to give
+            raise ValueError("a table of entities must have room for one")
         self.limit = limit
         self.restore(blocks)
 

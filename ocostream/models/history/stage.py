@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from ocostream.models.history import record
 from ocostream.models.history.entities import Entities, Slots
 from ocostream.models.history.memory import CALENDAR_FEATURES, RECORDS_AT, Memory, memory
 from ocostream.models.pinned_stage import PinnedStage
-from ocostream.models.served import Column, Earlier
+from ocostream.models.served import Array, Column, Earlier
 from ocostream.models.spec import ModelSpec
 from ocostream.models.stage import Shared
 from ocostream.models.steps import AGAIN, COUNT, PREDICT, SEE, StepBatch
@@ -30,7 +30,7 @@ History = Annotated[Singles, Earlier("history")]
 """NaN is a gap. A row whose first feature is NaN was served before the job had these entities."""
 
 _Ids = Annotated[Ints, Column(np.int64, blank=NO_ID)]
-_Time = Annotated[Ints, Column(np.int64)]
+_Time = Annotated[Ints, Column(np.int64, blank=NO_TIME)]
 _Features = Annotated[Singles, Column(np.float32, blank=math.nan)]
 
 
@@ -127,6 +127,18 @@ class HistoryStage(PinnedStage[Memory]):
             self.entities.absorb(table)
         self.entities.keep(np.isin(self.entities.records["entity"], self._kinds))
 
+    def sightings(self, served: Mapping[str, Array], earlier: Sequence[Entity]) -> dict[str, Array]:
+        """Return the times and ids of events that were served under an earlier list of entities.
+
+        Their features no longer fit, but their labels must still reach the entities that stay.
+        """
+        if "history.ids" not in served:
+            return {}
+        known = dict(zip(id_columns(earlier), served["history.ids"].T, strict=True))
+        unknown = np.full(len(served["history.ids"]), NO_ID)
+        ids = [known.get(column, unknown) for column in id_columns(self.spec.entities)]
+        return {"history.time": served["history.time"], "history.ids": np.column_stack(ids)}
+
     def last_labels(self, history: Singles, rows: Ints) -> Singles:
         """Return each row's own last label: that of its entity with most columns, if it has one."""
         own = 1 + int(np.argmax([len(entity) for entity in self.spec.entities]))
@@ -189,6 +201,6 @@ def _remember(
         if action & PREDICT and not action & AGAIN:
             counts = action & COUNT != 0
             own.time[t] = model.describe(slots, rows.row(t), own.time[t], ids, counts, features)
-        if action & SEE and not (math.isnan(labels[t]) or math.isnan(features[0])):
+        if action & SEE and not math.isnan(labels[t]) and own.time[t] != NO_TIME:
             error = own.error(t, labels[t]) if own.examples[t] else math.nan
             model.see(slots, own.time[t], ids, labels[t], error)

@@ -86,6 +86,8 @@ class Backlog:
             for name, column in state["served"].items()
             if name.partition(".")[0] not in stored.changed_stages
         }
+        if history := self._models.history:
+            columns |= history.sightings(state["served"], stored.job.columns.entity_columns)
         base = self._models.base
         if base.name not in stored.changed_stages and not columns.keys() >= base.columns(0).keys():
             raise ValueError("the pending rows were served by another model")

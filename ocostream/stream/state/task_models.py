@@ -10,6 +10,7 @@ from ocostream.arrow.buffers import Mask
 from ocostream.checkpoint import State, refusing_inconsistency
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.estimators import Estimator
+from ocostream.features.entity_rows import Entity
 from ocostream.models.model_set import NO_MODEL, Key, ModelSet
 from ocostream.models.served import Served, fitted
 from ocostream.models.steps import AGAIN, LEARN, PREDICT, SEE, Steps, steps_of
@@ -97,9 +98,10 @@ class TaskModels(Component):
         An event is learnt from what it was served, so that must be the answer of a model like the
         one that learns it. Where the model has not changed, the first answer stands.
         """
-        has_history = earlier.model_set.spec.entities == self.model_set.spec.entities
-        before, served = earlier._answers(waiting, True), self._answers(waiting, has_history)
-        if has_history and earlier.model_set.layout == self.model_set.layout:
+        entities = earlier.model_set.spec.entities
+        before, served = earlier._answers(waiting, entities), self._answers(waiting, entities)
+        is_alike = earlier.model_set.layout == self.model_set.layout
+        if is_alike and entities == self.model_set.spec.entities:
             is_same = np.ones(len(waiting.models), bool)
             for name, column in served.items():
                 is_equal = np.isclose(column, before[name], 0.0, 0.0, equal_nan=True)
@@ -108,8 +110,11 @@ class TaskModels(Component):
                 column[is_same] = waiting.served[name][is_same]
         return served
 
-    def _answers(self, events: Events, has_history: bool) -> Served:
-        kept = {n: c for n, c in events.served.items() if has_history and n.startswith("history.")}
+    def _answers(self, events: Events, served_under: tuple[Entity, ...]) -> Served:
+        history = self.model_set.history
+        kept = history.sightings(events.served, served_under) if history else {}
+        if history and served_under == history.spec.entities:
+            kept["history.history"] = events.served["history.history"]
         served = fitted(self.model_set.layout, kept, len(events.models))
         steps = steps_of(np.arange(len(events.models)), events.models, PREDICT | AGAIN)
         self.model_set.run(events.rows, steps, events.labels, events.weights, served)
