@@ -1,4 +1,4 @@
-"""A stage of the second level: it holds one compiled value for each key."""
+"""What history, the network and the mix share: each holds one compiled value for each key."""
 
 from __future__ import annotations
 

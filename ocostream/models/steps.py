@@ -25,7 +25,7 @@ Columns = TypeVar("Columns")
 
 @compiled
 class Steps(NamedTuple):
-    """Step i applies `action[i]` (PREDICT, LEARN or both) of model `model[i]` to row `row[i]`."""
+    """Step i applies `action[i]`, a sum of the flags above, of model `model[i]` to row `row[i]`."""
 
     row: Ints
     model: Ints

@@ -11,6 +11,7 @@ from ocostream.checkpoint import stored
 from ocostream.compiler.arrays import Floats, Ints, Records, Singles, records
 from ocostream.compiler.jit import compiled
 from ocostream.core.table import ABSENT
+from ocostream.core.vectors import bounded
 from ocostream.features.entity_rows import NO_ID, NO_TIME
 from ocostream.features.keys import mix
 from ocostream.features.raw import RawRow
@@ -63,6 +64,8 @@ class Limits(NamedTuple):
 @compiled
 @stored("history.memory")
 class Memory(NamedTuple):
+    """One model's part of history. Its entities' records lie in the shard's table."""
+
     has_classes: bool
     has_many_classes: bool
     owner: Annotated[Ints, "owner"]
@@ -75,6 +78,7 @@ class Memory(NamedTuple):
     label_limits: Annotated[Limits, "label_limits"]
     error_limits: Annotated[Limits, "error_limits"]
     scratch_kinds: Ints
+    """By entity, a hash of its columns' names."""
     scratch_places: Ints
     """By entity, where its columns are among an event's ids, and then ABSENT."""
     scratch_record: Records
@@ -86,6 +90,7 @@ class Memory(NamedTuple):
         return int(max(min(a, b), min(max(a, b), c)))
 
     def horizon(self, time: int) -> int:
+        """Return the time past which a record's own is wild, as no recent event comes near it."""
         for earlier in self.times:
             time = max(time, earlier)
         return time + HOUR
@@ -101,6 +106,7 @@ class Memory(NamedTuple):
         return int(np.int64(key)) | 1
 
     def name(self, record: np.record, entity: int, ids: Ints) -> None:
+        """Write in a new record whose it is, so that it can be counted and erased."""
         record.owner, record.entity = self.owner[0], self.scratch_kinds[entity]
         for k, place in enumerate(self.scratch_places[entity]):
             record.ids[k] = NO_ID if place == ABSENT else ids[place] >> 32
@@ -111,22 +117,19 @@ class Memory(NamedTuple):
         raw: RawRow,
         time: int,
         ids: Ints,
-        counts: bool,
+        is_counted: bool,
         out: Singles,
     ) -> int:
-        """Write an event's features, and return its time. Nothing changes unless it `counts`."""
+        """Write an event's features, and return its time. Nothing changes unless `is_counted`."""
         time = self.now() if time == NO_TIME else time
-        horizon, values, limited = (
-            self.horizon(time),
-            self.scratch_values[0],
-            self.scratch_values[1],
-        )
+        horizon = self.horizon(time)
+        values, limited = self.scratch_values[0], self.scratch_values[1]
         self.choice.read(raw, values)
         for k in range(NUMBERS):
-            limited[k] = values[k] = min(max(values[k], -_LARGEST), _LARGEST)
-            if counts and not math.isnan(values[k]):
+            limited[k] = values[k] = bounded(values[k], _LARGEST)
+            if is_counted and not math.isnan(values[k]):
                 limited[k] = self.number_limits[k].limited(values[k])
-        if counts:
+        if is_counted:
             self.choice.learn(raw, time)
             for k in range(_RECENT - 1, -1, -1):
                 self.times[k] = self.times[k - 1] if k and self.stream[0].events else time
@@ -140,12 +143,13 @@ class Memory(NamedTuple):
                     for k in range(RECORD_WIDTH):
                         own[k] = math.nan
                     continue
-                home, slot = slots.records, slots.visit(key) if counts else slots.table.find(key)
+                home = slots.records
+                slot = slots.visit(key) if is_counted else slots.table.find(key)
             copy[0] = slots.blank[0] if slot == ABSENT else home[slot]
             if entity != _STREAM and not copy[0].events:
                 self.name(copy[0], entity, ids)
             add_numbers(copy[0], values, limited, add_event(copy[0], time, horizon, own), own)
-            if counts:
+            if is_counted:
                 home[slot] = copy[0]
             write_labels(copy[0], time, horizon, self.has_many_classes, own)
         return time
@@ -153,8 +157,8 @@ class Memory(NamedTuple):
     def see(self, slots: Slots, time: int, ids: Ints, label: float, error: float) -> None:
         """Give a label to its event's entities, if they are still remembered."""
         seen, now = self.scratch_values[0], self.now()
-        seen[0] = seen[1] = label = min(max(label, -_LARGEST), _LARGEST)
-        seen[2] = min(max(error, -_LARGEST), _LARGEST)
+        seen[0] = seen[1] = label = bounded(label, _LARGEST)
+        seen[2] = bounded(error, _LARGEST)
         if not self.has_classes:
             seen[1] = self.label_limits.limited(label)
             seen[2] = error if math.isnan(error) else self.error_limits.limited(seen[2])
