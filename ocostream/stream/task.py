@@ -57,7 +57,9 @@ class Task:
         if len(earlier) == 1 and earlier[0].status().pending and _joins_alike(job, earlier[0].job):
             self._inherit_waiting_events(earlier[0])
 
-    def _start(self, job: Job, warm_start: WarmStart | None) -> list[Task]:
+    def _start(
+        self, job: Job, warm_start: WarmStart | None, keys: Collection[str] | None = None
+    ) -> list[Task]:
         """Take a warm start's models alone, and return the tasks that they came from."""
         shards: list[Task] = []
         if isinstance(warm_start, str | os.PathLike):
@@ -65,7 +67,7 @@ class Task:
             warm_start = list(held.values()) if isinstance(held, dict) else held
         if isinstance(warm_start, Task | list):
             shards = [warm_start] if isinstance(warm_start, Task) else warm_start
-            models = warm.from_task(job, shards[0].job, [shard._models for shard in shards])
+            models = warm.from_task(job, shards[0].job, [shard._models for shard in shards], keys)
             roles = Roles(job, merged_roles([shard._roles.state() for shard in shards]))
         else:
             estimator = warm_start or job.model.build()
@@ -305,12 +307,10 @@ class Task:
         A key that has none starts afresh.
         """
         task, stored = Task.__new__(Task), read_task(parts := self.parts())
-        task._start(job, warm_start)
+        task._start(job, warm_start, keys)
         models, unmet = task._models, task.model_set.unmet
         identity.check_replaceable(job, self.job, models.prototype)
         identity.check_waiting_events_stay(job, stored)
-        for key in () if keys is None else {*task.unmet_keys()}.difference(keys):
-            del unmet[key]
         for key, origin in keys.items() if isinstance(keys, Mapping) else ():
             unmet[key] = origin.model_set.state_of(key) or unmet[key]
         models.succeed(self._models, self._join.feature_keys() if self._join else np.zeros(0, int))

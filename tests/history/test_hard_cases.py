@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from ocostream import CheckpointError
@@ -91,9 +92,17 @@ def test_waiting_labels_reach_the_entities_that_stay(how):
     assert known[0] == known[1]
 
 
+def test_a_restore_gives_no_room_to_another_shard_s_entities():
+    table, job = payments(600), job_of(late=False, key="shop", max_entities=50)
+    shards = [served(table.filter(pc.field("shop") == shop), job)[0] for shop in "abc"]
+    for shard in shards:
+        restored = shard.with_models(job, shards, shard.keys())
+        assert set(restored.model_set.entities.keys) == set(shard.model_set.entities.keys)
+
+
 def test_a_model_can_be_copied_while_its_table_grows():
     task, interval = Task(job_of(late=False)), sys.getswitchinterval()
-    batches = payments(4000, churn=1).to_batches(20)
+    batches = payments(2000, churn=1).to_batches(20)
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(1) as pool:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocostream.checkpoint import State
 from ocostream.compiler.arrays import Floats, Ints, Singles
@@ -86,7 +87,7 @@ class HistoryStage(PinnedStage[Memory]):
         return memory(has_classes, loss == "softmax", self._kinds, places, left_out)
 
     def add(self, state: State | None) -> None:
-        """What it knows of the stream holds under any entities."""
+        """Keep a stored model even under other entities, as it holds only the stream's past."""
         super().add(state and state | {"settings": self.settings()})
 
     def widths(self, n_classes: int) -> dict[str, int]:
@@ -156,6 +157,7 @@ class HistoryStage(PinnedStage[Memory]):
         return np.array(chosen, np.int64).reshape(-1, record.NUMBERS)[places]
 
     def names_under(self, chosen: Sequence[int]) -> list[str | None]:
+        """Do as `names` does, given a row of `numbers`."""
         own: list[str | None] = [feature.name for feature in record.FEATURES]
         for k in range(record.NUMBERS_AT, len(own)):
             key = chosen[(k - record.NUMBERS_AT) // 3]
@@ -178,10 +180,17 @@ def history_width(spec: ModelSpec) -> int:
 
 
 def owner_of(key: Hashable) -> int:
+    """Return the hash by which a record says which key's model it belongs to."""
     return column_key(("key", key))
 
 
+def is_owned(entities: Entities, keys: Iterable[Hashable]) -> NDArray[np.bool_]:
+    """Return which records belong to these keys' models."""
+    return np.isin(entities.records["owner"], list(map(owner_of, keys)))
+
+
 def kind_of(entity: Entity) -> int:
+    """Return the 31 bits by which a record says which of the job's `entities` it is one of."""
     return column_key(tuple(sorted(entity))) >> 33
 
 
@@ -199,8 +208,8 @@ def _remember(
         model, t, action = memories[steps.model[i]], steps.row[i], steps.action[i]
         ids, features = own.ids[t], own.history[t]
         if action & PREDICT and not action & AGAIN:
-            counts = action & COUNT != 0
-            own.time[t] = model.describe(slots, rows.row(t), own.time[t], ids, counts, features)
+            raw, is_counted = rows.row(t), action & COUNT != 0
+            own.time[t] = model.describe(slots, raw, own.time[t], ids, is_counted, features)
         if action & SEE and not math.isnan(labels[t]) and own.time[t] != NO_TIME:
             error = own.error(t, labels[t]) if own.examples[t] else math.nan
             model.see(slots, own.time[t], ids, labels[t], error)

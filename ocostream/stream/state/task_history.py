@@ -12,7 +12,7 @@ from ocostream.checkpoint import Lazy, State, stored
 from ocostream.core.limits import BYTES_AN_ENTITY
 from ocostream.features.entity_rows import entity_name
 from ocostream.models.history.entities import BLOCK
-from ocostream.models.history.stage import HistoryStage, kind_of, owner_of
+from ocostream.models.history.stage import HistoryStage, is_owned, kind_of
 from ocostream.models.model_set import ModelSet
 from ocostream.models.second_level.mix import MixStage
 from ocostream.stream.results import HistoryStatus
@@ -42,9 +42,9 @@ class TaskHistory(Component):
     def remove_models(self, is_removed: Mask) -> None:
         """Keep the entities of the keys that are left. The models have already gone."""
         if None not in self._models:
-            owners = list(map(owner_of, [*self._models.keys, *self._models.unmet]))
+            keys = *self._models.keys, *self._models.unmet
             with self._models.lock:
-                self._entities.keep(np.isin(self._entities.records["owner"], owners))
+                self._entities.keep(is_owned(self._entities, keys))
 
     def part_names(self) -> list[str]:
         return [_PART, *(f"{_PART}/{block}" for block in range(self._entities.count_blocks()))]

@@ -11,6 +11,7 @@ from ocostream.checkpoint import State, refusing_inconsistency
 from ocostream.compiler.arrays import Floats, Ints
 from ocostream.estimators import Estimator
 from ocostream.features.entity_rows import Entity
+from ocostream.models.history.stage import is_owned
 from ocostream.models.model_set import NO_MODEL, Key, ModelSet
 from ocostream.models.served import Served, fitted
 from ocostream.models.steps import AGAIN, LEARN, PREDICT, SEE, Steps, steps_of
@@ -151,8 +152,9 @@ class TaskModels(Component):
         self.model_set.unmet = states
         for models in sets:
             self.model_set.lexicon.extend(models.lexicon.state())
-        if self.model_set.history:
-            self.model_set.history.inherit(models.entities for models in sets if models.entities)
+        if history := self.model_set.history:
+            tables = (models.entities for models in sets if models.entities)
+            history.inherit(table.part(is_owned(table, states)) for table in tables)
         self._changed_parts.update(map(_unmet_part, states))
 
     def succeed(self, earlier: TaskModels, waiting_features: Ints) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ocostream.checkpoint import State
@@ -49,8 +49,13 @@ def votes_of(estimator: Estimator) -> State:
     return {name: NUMBERS if value is None else CATEGORIES for name, value in columns}
 
 
-def from_task(job: Job, earlier: Job, shards: Sequence[TaskModels]) -> TaskModels:
-    """Start from the models of an earlier job: key by key, or every key from its only one."""
+def from_task(
+    job: Job, earlier: Job, shards: Sequence[TaskModels], keys: Collection[str] | None
+) -> TaskModels:
+    """Start from the models of an earlier job: key by key, or every key from its only one.
+
+    If `keys` are given, no other key's model or history is taken.
+    """
     theirs, sets = shards[0], [shard.model_set for shard in shards]
     if earlier.columns.key is None:
         return from_estimator(job, theirs.estimator(None), earlier)
@@ -62,7 +67,8 @@ def from_task(job: Job, earlier: Job, shards: Sequence[TaskModels]) -> TaskModel
     met.sort(key=lambda held: held[0].examples(held[1]))  # of a split key, the fuller model stays
     states |= {models.keys[number]: models.state(number) for models, number in met}
     ours = TaskModels(under_limits(job, earlier, prototype, states.values()))
-    ours.inherit(states, sets)
+    wanted = states if keys is None else set(keys)
+    ours.inherit({key: state for key, state in states.items() if key in wanted}, sets)
     return ours
 
 
