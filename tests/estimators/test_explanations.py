@@ -82,7 +82,7 @@ def explained(model, x):
 def test_every_exported_estimator_is_tried():
     exported = (getattr(ocostream, name) for name in ocostream.__all__)
     classes = {c for c in exported if isinstance(c, type) and issubclass(c, base.Estimator)}
-    assert classes == set(map(type, KINDS))
+    assert classes == {*map(type, KINDS), ocostream.History}  # which predicts nothing to explain
 
 
 @pytest.mark.parametrize("count", [3, 400])
