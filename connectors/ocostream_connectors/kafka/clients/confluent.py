@@ -200,7 +200,8 @@ class ConfluentWriter:
         listed: Any = list(headers) or None
         with _translated():
             for value, key in zip(values, keys or [None] * len(values), strict=True):
-                produce(topic, value, key, number, headers=listed)
+                # The default callback and timestamp. A keyword would slow a worker by a twentieth.
+                produce(topic, value, key, number, None, None, 0, listed)
 
     def flush(self) -> None:
         with _translated():
